@@ -1,0 +1,1 @@
+"""fitserve: classical machine learning as a REST service."""

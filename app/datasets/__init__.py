@@ -1,0 +1,1 @@
+"""Upload, list and download tables."""

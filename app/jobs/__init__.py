@@ -1,0 +1,1 @@
+"""The queue, its runner, and one file for each kind of job."""

@@ -1,0 +1,1 @@
+"""Numerics: no web or database code."""

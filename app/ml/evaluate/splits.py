@@ -1,0 +1,53 @@
+"""Which rows to hold out. The same seed and rows always give the same split."""
+
+import numpy as np
+
+from app.arrays import Integers, Mask, Vector
+from app.ml.data import Data
+
+# Keeps an algorithm's own split apart from the one that scores it.
+_INNER_STREAM = 1
+
+
+def _shuffled_by_class(count: int, classes: Vector | None, random: np.random.Generator) -> Integers:
+    order = random.permutation(count)
+    if classes is None:
+        return order
+    codes = classes.astype(np.min_scalar_type(int(classes.max())))
+    return order[np.argsort(codes[order], kind="stable")]
+
+
+def _alone_in_class(classes: Vector) -> Mask:
+    codes = classes.astype(np.int64)
+    alone: Mask = (np.bincount(codes) == 1)[codes]
+    return alone
+
+
+def hold_out(count: int, share: float, classes: Vector | None, random: np.random.Generator) -> Mask:
+    """Mark `share` of the rows, and of each class. Every class keeps a row for training."""
+    order = _shuffled_by_class(count, classes, random)
+    marks = np.diff(np.floor(np.arange(count + 1) * share + 0.5)) > 0
+    if classes is not None:
+        marks[np.flatnonzero(np.diff(classes[order], prepend=-1))] = False
+    held = np.empty(count, np.bool_)
+    held[order] = marks
+    return held
+
+
+def fold_numbers(
+    count: int, folds: int, classes: Vector | None, random: np.random.Generator
+) -> Integers:
+    """Each row's fold, with classes spread evenly. A class's only row gets -1: it always trains."""
+    numbers = np.empty(count, np.int64)
+    numbers[_shuffled_by_class(count, classes, random)] = np.arange(count) % folds
+    if classes is not None:
+        numbers[_alone_in_class(classes)] = -1
+    return numbers
+
+
+def inner_folds(data: Data, folds: int, seed: int) -> Integers:
+    """Folds for a choice made within a fit. Synthetic copies stay with their original."""
+    _, first, original = np.unique(data.rows, return_index=True, return_inverse=True)
+    classes = data.y[first] if data.legend.target.task == "classification" else None
+    random = np.random.default_rng([seed, _INNER_STREAM])
+    return fold_numbers(len(first), folds, classes, random)[original]

@@ -1,0 +1,77 @@
+"""`@kernel`: a plain loop compiled by Numba on first use and cached on disk."""
+
+import hashlib
+import os
+import threading
+from collections.abc import Callable
+from functools import cache, cached_property, update_wrapper
+from pathlib import Path
+from types import FunctionType
+from typing import Any, TypeVar, cast
+
+from platformdirs import user_cache_path
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Lets sums vectorise, yet keeps NaN and infinity meaningful.
+_REORDERED_ARITHMETIC = {"reassoc", "contract", "nsz", "arcp"}
+_cache_folder_lock = threading.Lock()
+
+
+class _Kernel:
+    def __init__(self, function: FunctionType, reorder: bool) -> None:
+        self.function = function
+        self.reorder = reorder
+        update_wrapper(self, function)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.compiled(*arguments)
+
+    def __reduce__(self) -> str:
+        return self.function.__qualname__
+
+    @property
+    def _numba_type_(self) -> Any:
+        """Numba asks for this when one kernel calls another."""
+        return self.compiled._numba_type_
+
+    @cached_property
+    def compiled(self) -> Any:
+        import numba
+
+        # Numba would miss an edit to a callee in another file, so the sources name the folder.
+        sources = b"".join(_read(file) for file in sorted(self._source_files()))
+        root = os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("fitserve")
+        with _cache_folder_lock:
+            numba.config.CACHE_DIR = str(Path(root, hashlib.sha256(sources).hexdigest()[:16]))
+            return numba.njit(
+                self.function,
+                cache=True,
+                nogil=True,
+                error_model="numpy",
+                fastmath=_REORDERED_ARITHMETIC if self.reorder else False,
+            )
+
+    def _source_files(self) -> set[str]:
+        code = self.function.__code__
+        used = (self.function.__globals__.get(name) for name in code.co_names)
+        callees = [each for each in used if isinstance(each, _Kernel) and each is not self]
+        return {code.co_filename}.union(*(callee._source_files() for callee in callees))
+
+
+@cache
+def _read(file: str) -> bytes:
+    return Path(file).read_bytes()
+
+
+def kernel(function: F) -> F:
+    """Arithmetic exactly as written. Call with positional arguments.
+
+    Each new mix of dtype, order and writability compiles again, so callers keep them fixed.
+    """
+    return cast(F, _Kernel(cast(FunctionType, function), reorder=False))
+
+
+def vector_kernel(function: F) -> F:
+    """As `kernel`, but sums may be reordered, which lets inner products use SIMD."""
+    return cast(F, _Kernel(cast(FunctionType, function), reorder=True))

@@ -1,0 +1,60 @@
+"""The weights of any linear model: scoring, and telling them in the data's own units."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from app.arrays import Design, Matrix, Vector
+from app.ml.explanations import explanations
+from app.ml.legend import Kind, Legend
+from app.ml.stored import Stored
+
+_MOST_COEFFICIENTS_SHOWN = 5000
+_TELLING_WORDS_SHOWN = 20
+
+
+@dataclass(frozen=True, eq=False)
+class LinearWeights(Stored):
+    """One output for a number or for the positive of two classes, else one for each class."""
+
+    weights: Matrix  # (features, outputs), on the prepared features
+    intercepts: Vector  # (outputs,)
+
+    def scores(self, X: Design) -> Matrix:
+        scores: Matrix = X @ self.weights + self.intercepts
+        return scores
+
+    def summary(self, legend: Legend) -> dict[str, Any]:
+        outputs = [self._output_summary(index, legend) for index in range(len(self.intercepts))]
+        if len(outputs) == 1:
+            return outputs[0]
+        by_class = dict(zip(map(str, legend.target.classes), outputs, strict=True))
+        return {key: {name: each[key] for name, each in by_class.items()} for key in outputs[0]}
+
+    def explain(self, X: Design, legend: Legend) -> dict[str, list[Any]]:
+        """With many classes, each row explains the score of its best class."""
+        best = self.scores(X).argmax(axis=1)
+        if isinstance(X, np.ndarray):
+            contributions = X * self.weights.T[best]
+        else:
+            contributions = X.copy()
+            contributions.data *= self.weights[X.indices, np.repeat(best, np.diff(X.indptr))]
+        return explanations(self.intercepts[best], contributions, legend.features)
+
+    def _output_summary(self, output: int, legend: Legend) -> dict[str, Any]:
+        features = legend.features
+        coefficients = self.weights[:, output] / features.scale
+        shown = np.sort(np.argsort(-np.abs(self.weights[:, output]))[:_MOST_COEFFICIENTS_SHOWN])
+        summary: dict[str, Any] = {
+            "intercept": float(self.intercepts[output] - coefficients @ features.offset),
+            "coefficients": {features.names[index]: float(coefficients[index]) for index in shown},
+        }
+        words = np.flatnonzero(features.kinds == Kind.WORD)
+        if len(words):
+            ranked = words[np.argsort(-coefficients[words])]
+            summary["telling_words"] = {
+                "for": [features.names[index] for index in ranked[:_TELLING_WORDS_SHOWN]],
+                "against": [features.names[index] for index in ranked[::-1][:_TELLING_WORDS_SHOWN]],
+            }
+        return summary

@@ -1,0 +1,50 @@
+"""Each loss, written once, as a function of the target and the raw score alone."""
+
+import math
+
+from app.arrays import Vector
+from app.ml.kernel import kernel
+
+# Kernels take a loss by its code, which caches where a function argument would not.
+SQUARED = 0
+LOGISTIC = 1
+HINGE = 2
+PERCEPTRON = 3
+
+
+@kernel
+def pointwise(loss: int, y: float, score: float) -> tuple[float, float, float]:
+    """Value, slope and curvature in the score. For all but SQUARED, y is 0 or 1."""
+    if loss == SQUARED:
+        error = score - y
+        return 0.5 * error * error, error, 1.0
+    sign = 2.0 * y - 1.0
+    margin = sign * score
+    if loss == LOGISTIC:
+        # exp(-|margin|) cannot overflow.
+        small = math.exp(-abs(margin))
+        likelier = 1.0 / (1.0 + small)
+        wrong = small * likelier if margin >= 0.0 else likelier
+        return math.log1p(small) + max(-margin, 0.0), -sign * wrong, small * likelier * likelier
+    shortfall = (1.0 if loss == HINGE else 0.0) - margin
+    return (shortfall, -sign, 0.0) if shortfall >= 0.0 else (0.0, 0.0, 0.0)
+
+
+@kernel
+def softmax_loss(label: int, scores: Vector, probabilities: Vector) -> float:
+    """Cross-entropy of one row. Fills `probabilities`, which may be `scores` itself.
+
+    The slope is p minus the label's indicator, and the curvature's diagonal is p(1 - p).
+    """
+    # Subtract the row maximum so exp cannot overflow.
+    top = scores[0]
+    for index in range(1, len(scores)):
+        top = max(top, scores[index])
+    own = scores[label] - top
+    total = 0.0
+    for index in range(len(scores)):
+        probabilities[index] = math.exp(scores[index] - top)
+        total += probabilities[index]
+    for index in range(len(scores)):
+        probabilities[index] /= total
+    return float(math.log(total) - own)

@@ -1,0 +1,1 @@
+"""Stored versions and their aliases."""
