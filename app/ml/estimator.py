@@ -30,6 +30,11 @@ class Needs:
     sparse: bool = True
     # If given, the matrix is just these columns, each as CODE with no value pooled.
     ids: tuple[str, ...] = ()
+    # Whether words are plain counts, unless the user's `prepare` settings say otherwise.
+    word_counts: bool = False
+    # If not 0, a text or category is instead the counts of its runs of 1 to this many characters,
+    # as WORD columns scaled to unit length for each cell.
+    substrings: int = 0
 
 
 @dataclass(frozen=True)
