@@ -10,6 +10,7 @@ SQUARED = 0
 LOGISTIC = 1
 HINGE = 2
 PERCEPTRON = 3
+SOFTMAX = 4  # over a row of scores, so `row_loss` takes it and `pointwise` does not
 
 
 @kernel
@@ -48,3 +49,23 @@ def softmax_loss(label: int, scores: Vector, probabilities: Vector) -> float:
     for index in range(len(scores)):
         probabilities[index] /= total
     return float(math.log(total) - own)
+
+
+@kernel
+def row_loss(loss: int, y: float, positive: int, scores: Vector) -> float:
+    """The loss of one row, whose `scores` are replaced by their slopes.
+
+    `y` is a number or a class index. A lone score speaks of the class `positive`; several scores
+    each set one class against the rest, unless the loss is SOFTMAX.
+    """
+    if loss == SOFTMAX:
+        total = softmax_loss(int(y), scores, scores)
+        scores[int(y)] -= 1.0
+        return total
+    total = 0.0
+    for output in range(len(scores)):
+        own_class = positive if len(scores) == 1 else output
+        wanted = y if loss == SQUARED else 1.0 if y == own_class else 0.0
+        value, scores[output], _ = pointwise(loss, wanted, scores[output])
+        total += value
+    return total

@@ -1,0 +1,114 @@
+"""The cost of a linear model, (Σ loss + l2/2·‖w‖² + l1·‖w‖₁) / m, as a sum over blocks.
+
+A point is a flattened (1 + features, outputs) matrix whose first row holds the intercepts, and m
+is the rows' total weight.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from app.arrays import Matrix, Vector
+from app.ml.data import Block, Data
+from app.ml.kernel import kernel
+from app.ml.linear import LinearWeights
+from app.ml.optimize.line_search import Problem
+from app.ml.optimize.losses import row_loss
+
+_CHUNK_CELLS = 2**17
+_FEWEST_CHUNK_ROWS = 256
+
+
+@dataclass(frozen=True, eq=False)
+class LinearObjective:
+    data: Data
+    loss: int
+    l2: float = 0.0
+    l1: float = 0.0
+    intercept: bool = True
+
+    @cached_property
+    def total_weight(self) -> float:
+        return float(sum(shard.weights.sum() for shard in self.data.shards))
+
+    @cached_property
+    def outputs(self) -> int:
+        classes = len(self.data.legend.target.classes)
+        return classes if classes > 2 else 1
+
+    @property
+    def positive(self) -> int:
+        return self.data.legend.target.positive
+
+    def zeros(self) -> Vector:
+        return np.zeros((1 + self.data.width) * self.outputs)
+
+    def table(self, point: Vector) -> Matrix:
+        return point.reshape(-1, self.outputs)
+
+    def weights(self, point: Vector) -> LinearWeights:
+        table = self.table(point)
+        return LinearWeights(table[1:].copy(), table[0].copy())
+
+    def problem(self) -> Problem:
+        if not self.l1:
+            return Problem(self)
+        l1 = self.zeros()
+        l1[self.outputs :] = self.l1 / self.total_weight
+        return Problem(self, l1)
+
+    def __call__(self, point: Vector) -> tuple[float, Vector]:
+        """Cost and gradient without the L1 term, which `problem` adds."""
+        table = self.table(point)
+        cost, gradient = self.data.sum(_loss_and_gradient, self.loss, self.positive, table)
+        if self.l2:
+            cost += self.l2 / 2 * float(np.vdot(table[1:], table[1:]))
+            gradient[1:] += self.l2 * table[1:]
+        if not self.intercept:
+            gradient[0] = 0.0
+        gradient /= self.total_weight
+        return cost / self.total_weight, gradient.ravel()
+
+
+def cached_chunks(block: Block) -> Iterable[Block]:
+    """Dense rows in pieces that are still in the processor's cache for a second product."""
+    if not isinstance(block.X, np.ndarray) or block.X.size <= _CHUNK_CELLS:
+        return [block]
+    return block.chunks(max(_CHUNK_CELLS // block.X.shape[1], _FEWEST_CHUNK_ROWS))
+
+
+def _loss_and_gradient(
+    block: Block, loss: int, positive: int, table: Matrix
+) -> tuple[float, Matrix]:
+    total, gradient = 0.0, np.zeros_like(table)
+    with np.errstate(all="ignore"):
+        for chunk in cached_chunks(block):
+            slopes = chunk.X @ table[1:]
+            total += _to_slopes(loss, positive, chunk.y, chunk.weights, slopes, table, gradient)
+            gradient[1:] += chunk.X.T @ slopes
+    return total, gradient
+
+
+@kernel
+def _to_slopes(
+    loss: int,
+    positive: int,
+    y: Vector,
+    weights: Vector,
+    products: Matrix,
+    table: Matrix,
+    gradient: Matrix,
+) -> float:
+    """Turn X·w into weighted slopes, add the intercepts' gradient, and return the summed loss."""
+    total = 0.0
+    scores = np.empty(products.shape[1])
+    for row in range(len(y)):
+        for output in range(len(scores)):
+            scores[output] = products[row, output] + table[0, output]
+        total += weights[row] * row_loss(loss, y[row], positive, scores)
+        for output in range(len(scores)):
+            products[row, output] = weights[row] * scores[output]
+            gradient[0, output] += products[row, output]
+    return total

@@ -1,0 +1,225 @@
+"""Gradient descent, conjugate gradient, BFGS and L-BFGS for any objective (Nocedal and Wright).
+
+Each method is a generator of ever better states; `follow` records them and decides when to stop.
+"""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Literal
+
+import numpy as np
+import scipy
+
+from app.arrays import Vector
+from app.errors import InvalidInput
+from app.ml.optimize.line_search import Objective, Problem, State, line_search, soft_threshold
+from app.ml.run import Run
+
+__all__ = ["Objective", "Solution", "Solver", "minimize"]
+
+Solver = Literal["gradient_descent", "conjugate_gradient", "bfgs", "lbfgs"]
+# Multiplies a gradient by an estimate of the inverse Hessian.
+Preconditioner = Callable[[Vector], Vector]
+
+LBFGS_MEMORY = 10
+# A cost this many times the first one is not coming back.
+RUNAWAY = 1e6
+_POWER_ITERATIONS = 12
+
+
+@dataclass(frozen=True)
+class Solution:
+    point: Vector
+    cost: float
+    gradient: Vector
+    iterations: int
+    converged: bool
+
+
+def minimize(
+    objective: Objective,
+    start: Vector,
+    solver: Solver,
+    run: Run,
+    *,
+    max_iterations: int,
+    tolerance: float,
+    learning_rate: float | None = None,
+    l1: Vector | None = None,
+) -> Solution:
+    """Minimise objective + Σ l1·|point|, reporting each iteration's cost to `run`.
+
+    It stops once iterations change the cost by less than `tolerance` times itself. Only gradient
+    descent reads `learning_rate`, and without one it searches for each step's length.
+    """
+    problem = Problem(objective, l1)
+    first = starting_state(problem, start)
+    if solver == "gradient_descent" and learning_rate is not None:
+        steps = _fixed_steps(problem, first, learning_rate, max_iterations)
+    elif solver == "conjugate_gradient":
+        steps = _conjugate_gradient(problem, first)
+    elif solver == "bfgs":
+        steps = _bfgs(problem, first)
+    else:
+        steps = lbfgs(problem, first, LBFGS_MEMORY if solver == "lbfgs" else 0)
+    return follow(steps, first, run, max_iterations, tolerance)
+
+
+def starting_state(problem: Problem, start: Vector) -> State:
+    with np.errstate(all="ignore"):
+        state = problem.at(start)
+        if math.isfinite(state.cost + state.gradient @ state.gradient):
+            return state
+    raise overflow()
+
+
+def overflow() -> InvalidInput:
+    return InvalidInput(
+        "The cost overflows, because the target, a feature or a starting weight is too large. "
+        'Express it in larger units, or set prepare.scale to "standard".'
+    )
+
+
+def follow(
+    steps: Iterator[State],
+    state: State,
+    run: Run,
+    max_iterations: int,
+    tolerance: float,
+    patience: int = 3,
+) -> Solution:
+    """Take steps until `patience` in a row barely change the cost, or none can lower it."""
+    iterations = calm = 0
+    # A trial step may overflow; it is then shortened or refused.
+    with np.errstate(all="ignore"):
+        for following in islice(steps, max_iterations):
+            iterations += 1
+            calm = calm + 1 if abs(state.cost - following.cost) < tolerance * abs(state.cost) else 0
+            state = following
+            run.report(iterations / max_iterations, state.cost)
+            if calm == patience:
+                break
+    converged = calm == patience or iterations < max_iterations
+    return Solution(state.point, state.cost, state.gradient, iterations, converged)
+
+
+def diverged(rate: float, suggestion: float) -> InvalidInput:
+    return InvalidInput(
+        f"Training diverged: with learning_rate {rate:g} the cost grew instead of falling. Try a "
+        f"smaller learning_rate such as {min(suggestion, rate / 3):.1g}, or leave it out to have "
+        "one chosen."
+    )
+
+
+def _fixed_steps(problem: Problem, first: State, rate: float, count: int) -> Iterator[State]:
+    state = first
+    for step in range(1, count + 1):
+        point = state.point - rate * state.smooth_gradient
+        state = problem.at(
+            point if problem.l1 is None else soft_threshold(point, rate * problem.l1)
+        )
+        allowed = RUNAWAY if step < count else 1 + 1e-9
+        if not state.cost <= allowed * first.cost:
+            raise diverged(rate, 1 / _sharpest_curvature(problem, first))
+        yield state
+
+
+def _sharpest_curvature(problem: Problem, state: State) -> float:
+    """The Hessian's largest eigenvalue, by power iteration on differences of gradients."""
+    change, nudge = state.gradient, 1e-7 * (1 + np.linalg.norm(state.point))
+    for _ in range(_POWER_ITERATIONS):
+        nearby = state.point + change * (nudge / np.linalg.norm(change))
+        change = problem.at(nearby).smooth_gradient - state.smooth_gradient
+    curvature = float(np.linalg.norm(change) / nudge)
+    return curvature if 0 < curvature < math.inf else 1.0
+
+
+def _first_length(state: State) -> float:
+    """With no curvature known yet, try a step of length one."""
+    return 1 / (float(np.linalg.norm(state.gradient)) or 1.0)
+
+
+def _conjugate_gradient(problem: Problem, state: State) -> Iterator[State]:
+    """Polak-Ribière directions, restarted whenever one fails to lead down."""
+    direction, length = -state.gradient, _first_length(state)
+    while following := (
+        line_search(problem, state, direction, length, flatness=0.1)
+        or line_search(problem, state, direction := -state.gradient, _first_length(state))
+    ):
+        old, new = state.gradient, following.gradient
+        direction = max(new @ (new - old) / (old @ old), 0.0) * direction - new
+        # Expect as much gain from the next step as this one gave.
+        length = 2 * (following.cost - state.cost) / (new @ direction)
+        yield (state := following)
+
+
+def _secant(before: State, after: State) -> tuple[Vector, Vector, float]:
+    """A step, the change of gradient along it, and their product."""
+    step, change = after.point - before.point, after.smooth_gradient - before.smooth_gradient
+    return step, change, float(step @ change)
+
+
+def _bfgs(problem: Problem, state: State) -> Iterator[State]:
+    blas = scipy.linalg.blas
+    inverse = None  # of the Hessian; only its upper triangle is kept
+    while True:
+        following = None
+        if inverse is not None:
+            following = line_search(problem, state, blas.dsymv(-1.0, inverse, state.gradient))
+        if following is None:
+            inverse = None
+            following = line_search(problem, state, -state.gradient, _first_length(state))
+        if following is None:
+            return
+        step, change, product = _secant(state, following)
+        if problem.l1 is not None:
+            change[step == 0] = 0.0
+        if product > 0:
+            if inverse is None:
+                inverse = np.eye(len(step), order="F")
+                inverse *= product / (change @ change)
+            mapped = blas.dsymv(1 / product, inverse, change)
+            other = step * ((1 + change @ mapped) / (2 * product)) - mapped
+            inverse = blas.dsyr2(1.0, step, other, a=inverse, overwrite_a=True)
+        yield (state := following)
+
+
+def lbfgs(
+    problem: Problem, state: State, memory: int, precondition: Preconditioner | None = None
+) -> Iterator[State]:
+    """With no memory this is steepest descent, trying Barzilai and Borwein's step length first."""
+    secants: deque[tuple[Vector, Vector, float]] = deque(maxlen=memory)
+    scale = 1.0 if precondition else _first_length(state)
+    precondition = precondition or np.asarray
+    while following := (
+        line_search(problem, state, _two_loops(state.gradient, secants, scale, precondition))
+        or line_search(problem, state, -state.gradient, _first_length(state))
+    ):
+        step, change, product = _secant(state, following)
+        if problem.l1 is not None:
+            # Weights held at zero are no part of the problem being solved just now.
+            change[step == 0] = 0.0
+        if product > 0:
+            secants.append((step, change, product))
+            scale = product / (change @ precondition(change))
+        yield (state := following)
+
+
+def _two_loops(
+    gradient: Vector,
+    secants: deque[tuple[Vector, Vector, float]],
+    scale: float,
+    precondition: Preconditioner,
+) -> Vector:
+    add, dot = scipy.linalg.blas.daxpy, scipy.linalg.blas.ddot
+    direction, shares = -gradient, []
+    for step, change, product in reversed(secants):
+        shares.append(dot(step, direction) / product)
+        direction = add(change, direction, a=-shares[-1])
+    direction = scale * precondition(direction)
+    for step, change, product in secants:
+        direction = add(step, direction, a=shares.pop() - dot(change, direction) / product)
+    return direction
