@@ -1,0 +1,72 @@
+"""Categories as indicators or codes, with the rare ones pooled."""
+
+import numpy as np
+
+from app.arrays import Integers
+from app.ml.estimator import Needs
+from app.ml.legend import Kind
+from app.ml.prepare.encoder import NOWHERE, Lane
+from app.ml.prepare.fitting import Fitting, commonest
+from app.ml.prepare.settings import ColumnSettings
+from app.tables.table import Column
+
+OTHER = "(other)"
+MISSING = "(missing)"
+
+_MOST_NEVER_POOLED = 20
+_MIN_COUNT = 5
+_MOST_SPARSE = 2**18
+_MOST_DENSE = 100
+_MOST_CODES = 250  # with the pool and a missing value, a code still fits a byte
+
+
+def most_categories(overrides: ColumnSettings, needs: Needs) -> int:
+    if needs.categories == "codes":
+        return overrides.max_features or _MOST_CODES
+    return overrides.max_features or (_MOST_SPARSE if needs.sparse else _MOST_DENSE)
+
+
+def category_lane(column: Column, fitting: Fitting) -> Lane:
+    counts, missing = _counts(column, fitting)
+    kept = np.arange(len(counts)) if fitting.needs.ids else _kept(column, counts, fitting)
+    levels = [column.levels[code] for code in kept.tolist()]
+    places = np.full(len(counts) + 2, NOWHERE)
+    coded = bool(fitting.needs.ids) or fitting.needs.categories == "codes"
+    if (pooled := np.count_nonzero(counts) - len(kept)) > 0:
+        fitting.run.note(
+            f'{pooled:,} rare values of "{column.name}" are pooled as "{OTHER}"; '
+            f"{len(kept):,} are kept apart."
+        )
+        places[np.flatnonzero(counts) if coded else slice(-1)] = len(levels)
+        levels.append(OTHER)
+    places[kept] = np.arange(len(kept))
+    if coded:
+        return Lane(
+            column.name, column.name, [column.name], Kind.CODE, places=places, levels=levels
+        )
+    if missing:
+        places[-1] = len(levels)
+        levels.append(MISSING)
+    names = [f"{column.name}={level}" for level in levels]
+    return Lane(column.name, column.name, names, Kind.INDICATOR, places=places)
+
+
+def missing_flag_lane(column: str) -> Lane:
+    """A category with no levels: any value that is present counts as unseen."""
+    places = np.array([NOWHERE, 0])
+    return Lane(column, column, [f"{column}={MISSING}"], Kind.INDICATOR, places=places)
+
+
+def _counts(column: Column, fitting: Fitting) -> tuple[Integers, int]:
+    """The rows of each level, and the rows without one."""
+    levels = len(column.levels)
+    codes = np.fmin(fitting.table.values(column.name)[fitting.rows], levels)
+    counts = np.bincount(codes.astype(np.int64), minlength=levels + 1)
+    return counts[:levels], int(counts[levels])
+
+
+def _kept(column: Column, counts: Integers, fitting: Fitting) -> Integers:
+    overrides = fitting.settings.of(column.name)
+    many = np.count_nonzero(counts) > _MOST_NEVER_POOLED
+    fewest = overrides.min_count or (_MIN_COUNT if many else 1)
+    return commonest(counts, fewest, most_categories(overrides, fitting.needs))

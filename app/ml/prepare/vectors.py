@@ -1,0 +1,96 @@
+"""The steps for vector columns. Dense ones share a scale, and sparse ones stay as they are."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from app.arrays import Design, Integers
+from app.ml.estimator import Needs
+from app.ml.legend import Features, Kind
+from app.ml.prepare.encoder import Encoder, Lane, features_of
+from app.ml.prepare.fitting import Fitting, commonest
+from app.ml.prepare.polynomial import entry_names
+from app.ml.prepare.scaling import scaling
+from app.ml.prepare.settings import ColumnSettings
+from app.ml.prepare.statistics import Grid, read_only, summarise
+from app.ml.stored import Stored
+from app.tables.table import Column, Table
+
+_MOST_SPARSE = 2**20
+_MOST_DENSE = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class DenseVector(Stored):
+    column: str
+    encoder: Encoder
+    kind: Literal["dense_vector"] = "dense_vector"
+
+    def apply(self, table: Table, rows: Integers, sparse: bool) -> Design:
+        return self.encoder.encode(_grid(table, self.column, rows), sparse)
+
+
+def _grid(table: Table, column: str, rows: Integers) -> Grid:
+    vectors = table.vectors[column]
+    width = vectors.shape[1]
+    return Grid(read_only(vectors), np.arange(width), width, rows)
+
+
+def fit_dense_vector(column: Column, fitting: Fitting) -> tuple[DenseVector, Features]:
+    overrides = fitting.settings.of(column.name)
+    read = partial(_grid, fitting.table, column.name)
+    statistics = summarise(read, column.width, fitting.rows, fitting.weights)
+    scale = fitting.scale(column.name)
+    shared = scale != "sample" if overrides.shared_scale is None else overrides.shared_scale
+    offsets, divisors = scaling(statistics, scale, np.full(column.width, shared))
+    fills = statistics.mean
+    if isinstance(overrides.impute, float):
+        fills = np.full(column.width, overrides.impute)
+    elif overrides.impute is None and fitting.needs.categories == "codes":
+        fills = np.full(column.width, np.nan)
+    lanes = [
+        Lane(column.name, column.name, [name], Kind.CONTINUOUS, *numbers)
+        for name, *numbers in zip(entry_names(column), fills, offsets, divisors, strict=True)
+    ]
+    return DenseVector(column.name, Encoder.of(lanes)), features_of(lanes)
+
+
+@dataclass(frozen=True, eq=False)
+class SparseVector(Stored):
+    column: str
+    kept: Integers | None  # None keeps every entry
+    kind: Literal["sparse_vector"] = "sparse_vector"
+
+    def apply(self, table: Table, rows: Integers, sparse: bool) -> Design:
+        X = table.vectors[self.column][rows]
+        if self.kept is not None:
+            X = X[:, self.kept]
+        X.data[np.isnan(X.data)] = 0
+        return X if sparse else X.toarray()
+
+
+def most_entries(overrides: ColumnSettings, needs: Needs) -> int:
+    return overrides.max_features or (_MOST_SPARSE if needs.sparse else _MOST_DENSE)
+
+
+def fit_sparse_vector(column: Column, fitting: Fitting) -> tuple[SparseVector, Features]:
+    most = most_entries(fitting.settings.of(column.name), fitting.needs)
+    kept = _commonest_entries(column, most, fitting) if column.width > most else None
+    entries = range(column.width) if kept is None else kept.tolist()
+    names = [f"{column.name}[{entry}]" for entry in entries]
+    lane = Lane(column.name, column.name, names)
+    return SparseVector(column.name, kept), features_of([lane])
+
+
+def _commonest_entries(column: Column, most: int, fitting: Fitting) -> Integers:
+    vectors = fitting.table.vectors[column.name]
+    entries, counts = np.unique(vectors[fitting.rows].indices, return_counts=True)
+    kept: Integers = entries[commonest(counts, 1, most)].astype(np.int64)
+    if len(kept) < len(entries):
+        fitting.run.note(
+            f'Only the {most:,} commonest entries of "{column.name}" are used. '
+            f"Raise prepare.columns.{column.name}.max_features to use more."
+        )
+    return kept
