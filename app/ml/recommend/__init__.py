@@ -1,0 +1,1 @@
+"""What the two recommenders share: fitting vectors to ratings, and ranking by them."""

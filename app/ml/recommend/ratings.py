@@ -1,0 +1,90 @@
+"""The table of who gave what to which item, grouped by user."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import scipy
+
+from app.arrays import Array, Integers, Mask, Vector
+from app.errors import InvalidInput
+from app.ml.data import Data
+from app.ml.run import Run
+
+
+@dataclass(frozen=True, eq=False)
+class Ratings:
+    """Compressed rows: user u's entries are `starts[u]:starts[u + 1]`, one for each item."""
+
+    starts: Integers
+    items: Array  # int32
+    values: Vector
+    weights: Vector
+    item_count: int
+
+    @classmethod
+    def of(cls, data: Data, run: Run) -> Self:
+        """Of repeated ratings the last counts. Repeated events add up, as the pair's value."""
+        users, items, values, weights = _complete_rows(data, run)
+        levels = data.legend.features.levels
+        by_item = _group(items, len(levels[1]))[1]
+        starts, order = _group(users[by_item], len(levels[0]))
+        order = by_item[order]
+        rows = cls(starts, items[order], values[order], weights[order], len(levels[1]))
+        last = np.append(rows.items[1:] != rows.items[:-1], True)
+        last[starts[1:] - 1] = True
+        pairs = rows if last.all() else rows.subset(last)
+        if data.legend.target.name is None:
+            events = np.diff(np.cumsum(rows.weights)[last], prepend=0)
+            return replace(pairs, values=events, weights=np.ones(len(events)))
+        if pairs is not rows:
+            run.note("Where a user rated an item more than once, the last rating counts.")
+        return pairs
+
+    @property
+    def user_count(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def users(self) -> Array:
+        return np.repeat(np.arange(self.user_count, dtype=np.int32), np.diff(self.starts))
+
+    def per_item(self, amounts: Array | None = None) -> Array:
+        return np.bincount(self.items, amounts, self.item_count)
+
+    def subset(self, chosen: Mask) -> Self:
+        kept = np.flatnonzero(chosen)
+        return replace(
+            self,
+            starts=np.searchsorted(kept, self.starts),
+            items=self.items[kept],
+            values=self.values[kept],
+            weights=self.weights[kept],
+        )
+
+    def transposed(self) -> Self:
+        """Users and items trade places."""
+        starts, order = _group(self.items, self.item_count)
+        return type(self)(
+            starts, self.users[order], self.values[order], self.weights[order], self.user_count
+        )
+
+
+def _complete_rows(data: Data, run: Run) -> tuple[Array, Array, Vector, Vector]:
+    block = data.collect()
+    usable = ~np.isnan(block.X[:, 0] + block.X[:, 1])
+    if not usable.all():
+        run.note("Rows without a user or an item were skipped.")
+    usable &= block.weights > 0
+    if not usable.any():
+        raise InvalidInput("No row has both a user and an item. Check `user` and `item`.")
+    block = block if usable.all() else block.take(usable)
+    return block.X[:, 0].astype(np.int32), block.X[:, 1].astype(np.int32), block.y, block.weights
+
+
+def _group(keys: Array, size: int) -> tuple[Integers, Array]:
+    """Where each key starts, and the stable order. SciPy transposes by a counting sort."""
+    one_per_row = np.arange(len(keys) + 1, dtype=np.int32)
+    marks = np.ones(len(keys), np.bool_)
+    grouped = scipy.sparse.csr_array((marks, keys, one_per_row), (len(keys), size)).tocsc()
+    return grouped.indptr.astype(np.int64), grouped.indices

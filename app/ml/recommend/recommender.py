@@ -1,0 +1,169 @@
+"""The settings and the fitted value that both recommenders build on."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from app.arrays import Array, Design, Integers, Mask, Matrix32, Vector
+from app.ml.data import Data
+from app.ml.estimator import Estimator, Needs, Params, Prediction
+from app.ml.legend import Legend
+from app.ml.recommend.catalogue import Catalogue, Scale, Taste, as_interest
+from app.ml.recommend.fitting import Factors, pair_products
+from app.ml.recommend.ranking import ranking_metrics
+from app.ml.recommend.ratings import Ratings
+from app.tables.table import Column, Label, label_key
+
+# The sorted copies of the ratings that a fit holds at once.
+BYTES_PER_RATING = 200
+_NOTHING = np.empty(0, np.int64)
+
+
+class RecommenderParams(Params):
+    tasks = ("recommendation",)
+
+    user: str = Field("user", description="The column of user ids: numbers or text.")
+    item: str = Field("item", description="The column of item ids: numbers or text.")
+
+    @model_validator(mode="after")
+    def _two_columns(self) -> Self:
+        if self.user == self.item:
+            raise ValueError("`user` and `item` must name two different columns")
+        return self
+
+    def needs(self) -> Needs:
+        return Needs(scale=False, sparse=False, ids=(self.user, self.item))
+
+
+P = TypeVar("P", bound=RecommenderParams)
+
+
+def rating_targets(ratings: Ratings, scale: Scale) -> Ratings:
+    return replace(ratings, values=scale.standard(ratings.values))
+
+
+def interest_targets(ratings: Ratings, scale: Scale | None) -> Ratings:
+    targets, weights = as_interest(ratings.values, scale)
+    return replace(ratings, values=targets, weights=weights * ratings.weights)
+
+
+def popularity(interest: Ratings) -> Vector:
+    """The share of users who took to each item, never quite 0."""
+    shares: Vector = (interest.per_item(interest.values) + 1) / (interest.user_count + 2)
+    return shares
+
+
+def with_offsets(factors: Factors, offsets: Vector) -> Factors:
+    return replace(factors, space=replace(factors.space, offsets=offsets.astype(np.float32)))
+
+
+@dataclass(frozen=True, eq=False)
+class Recommender(Estimator[P]):
+    catalogue: Catalogue
+    user_ids: Column
+    item_ids: Column
+    # A row for each user, with no columns where the catalogue lacks that space.
+    rating_users: Matrix32
+    interest_users: Matrix32
+    # What user u gave is at `starts[u]:starts[u + 1]` of `items` and `values`.
+    starts: Integers
+    items: Array
+    values: Vector
+    item_counts: Integers
+    l2: float
+
+    @classmethod
+    def of(
+        cls,
+        ratings: Ratings,
+        legend: Legend,
+        scale: Scale | None,
+        rating: Factors | None,
+        interest: Factors | None,
+        trust: Vector,
+        l2: float,
+        **more: Any,
+    ) -> Self:
+        names, levels = legend.features.names, legend.features.levels
+        absent = np.empty((ratings.user_count, 0), np.float32)
+        spaces = (each.space if each else None for each in (rating, interest))
+        return cls(
+            Catalogue(scale, next(spaces), next(spaces), trust.astype(np.float32)),
+            Column(name=names[0], type="category", levels=levels[0]),
+            Column(name=names[1], type="category", levels=levels[1]),
+            rating.users if rating else absent,
+            interest.users if interest else absent,
+            ratings.starts,
+            ratings.items,
+            ratings.values,
+            ratings.per_item(),
+            l2,
+            **more,
+        )
+
+    def taste_of(self, user: Label) -> Taste | None:
+        taste = self.taste_at(self.user_ids.codes.get(label_key(user), -1))
+        return taste if len(taste.items) else None
+
+    def taste_at(self, user: int) -> Taste:
+        """By code, where -1 is a stranger."""
+        if user < 0:
+            return self.catalogue.fold_in(_NOTHING, np.empty(0))
+        own = slice(self.starts[user], self.starts[user + 1])
+        vectors = (self.rating_users[user], self.interest_users[user])
+        return Taste(self.items[own].astype(np.int64), self.values[own], *vectors)
+
+    def item_code(self, item: Label) -> int | None:
+        code = self.item_ids.codes.get(label_key(item))
+        return code if code is not None and self.catalogue.trust[code] > 0 else None
+
+    def item_id(self, code: int) -> Label:
+        return self.item_ids.levels[code]
+
+    def predict(self, X: Design) -> Prediction:
+        """What is unknown adds nothing: the mean and the known side's bias remain."""
+        users, items = _codes(X)
+        scale, space = self.catalogue.scale, self.catalogue.rating or self.catalogue.interest
+        assert space is not None
+        vectors = self.rating_users if scale else self.interest_users
+        scores = pair_products(vectors, users, space.vectors, items)
+        if X.size and min(users.min(), items.min()) < 0:
+            scores[items < 0] = vectors[users[items < 0], space.factors :].sum(axis=1)
+            scores[users < 0] = 0
+        scores += space.offsets[items] * (items >= 0)
+        return Prediction(scale.rating(scores) if scale else scores.astype(np.float64))
+
+    def details(self, X: Design, legend: Legend) -> dict[str, list[Any]]:
+        users, items = _codes(X)
+        known: Mask = (users >= 0) & (self.starts[users + 1] > self.starts[users])
+        known &= (items >= 0) & (self.catalogue.trust[items] > 0)
+        return {"cold_start": (~known).tolist()}
+
+    def metrics(self, data: Data, held_out: bool) -> dict[str, Any]:
+        if not held_out:
+            return {}
+        block, scale = data.collect(), self.catalogue.scale
+        users, items = _codes(block.X)
+        liked = (users >= 0) & (block.y >= scale.mean if scale else True)
+        return ranking_metrics(self, users[liked], items[liked])
+
+    def summary(self, legend: Legend) -> dict[str, Any]:
+        scale = self.catalogue.scale
+        starters = self.catalogue.top(self.taste_at(-1), 10, _NOTHING)[0]
+        return {
+            "feedback": "ratings" if scale else "implicit",
+            "users": int(np.count_nonzero(np.diff(self.starts))),
+            "items": int(np.count_nonzero(self.catalogue.trust)),
+            "pairs": len(self.items),
+            **({"mean_rating": scale.mean} if scale else {}),
+            "l2": self.l2,
+            "top_for_a_new_user": [self.item_id(code) for code in starters.tolist()],
+        }
+
+
+def _codes(X: Design) -> Integers:
+    """A row of users and a row of items, with -1 for the unknown."""
+    codes: Integers = np.fmax(X.T, -1).astype(np.int64)
+    return codes
