@@ -1,0 +1,97 @@
+"""Probabilities from a classifier's scores, by Platt scaling (1999) with a slope and no offset.
+
+An offset would move the boundary, and the likeliest class would then not always be the one that
+the scores choose. With many classes the slope is the inverse of a softmax temperature.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from app.arrays import Mask, Matrix, Vector
+from app.ml.data import Block, Data
+from app.ml.evaluate.splits import inner_folds
+from app.ml.linear import LinearWeights
+from app.ml.run import Run
+
+_MOST_FOLDS = 3
+_ROWS_WANTED = 1000
+_ROWS_WANTED_OF_RAREST = 50
+_MOST_ROWS_USED = 20_000
+# With this many rows of each class for every weight, training scores are hardly flattered.
+_ROWS_PER_WEIGHT = 20
+_LEAST_SLOPE = 1e-3
+_MOST_STEPS = 50
+_SLOPE_TOLERANCE = 1e-4
+
+
+def calibration_folds(data: Data, seed: int, linear: bool) -> list[Mask]:
+    """Sets of rows to hold out and score: no more than one slope needs, and perhaps none."""
+    sizes = np.bincount(data.y.astype(np.int64))
+    rarest = int(sizes[sizes > 0].min())
+    if linear and rarest >= _ROWS_PER_WEIGHT * (data.width + 1):
+        return []
+    share = max(_ROWS_WANTED / data.count, _ROWS_WANTED_OF_RAREST / rarest)
+    folds = max(_MOST_FOLDS, int(1 / share))
+    numbers = inner_folds(data, folds, seed)
+    masks = [numbers == fold for fold in range(min(max(round(share * folds), 1), folds))]
+    return [mask for mask in masks if mask.any()]
+
+
+def fit_slope(scores: Matrix, y: Vector, weights: Vector, positive: int) -> float:
+    """The factor above 0 that makes `from_scores(factor * scores, positive)` fit `y` best."""
+    every = slice(None, None, len(y) // _MOST_ROWS_USED + 1)
+    scores, labels, weights = scores[every], y[every].astype(np.int64), weights[every]
+    by_class = np.ascontiguousarray(scores.T)
+    if len(by_class) == 1:
+        by_class = np.outer(np.arange(2) == positive, scores)
+    gaps = by_class - by_class.max(axis=0)
+    unit = -float(gaps.mean())
+    if not unit > 0:
+        return 1.0
+    gaps /= unit
+    # Platt's targets stop short of certainty, which keeps the slope finite on separable rows.
+    doubt = 1 / (np.bincount(labels)[labels] + 2)
+    own = gaps[labels, np.arange(len(labels))]
+    wanted = (1 - doubt) * own + doubt * (gaps.sum(axis=0) - own) / (len(gaps) - 1)
+    return _matching_slope(gaps, float(weights @ wanted), weights) / unit
+
+
+def _matching_slope(gaps: Matrix, wanted: float, weights: Vector) -> float:
+    """Newton's method, kept in a bracket, for the slope at which the expected gap is `wanted`."""
+    low, high, slope = _LEAST_SLOPE, np.inf, 1.0
+    for _ in range(_MOST_STEPS):
+        odds = np.exp(slope * gaps)
+        total, weighted = odds.sum(axis=0), odds * gaps
+        mean = weighted.sum(axis=0) / total
+        excess = float(weights @ mean) - wanted
+        curvature = float(weights @ ((weighted * gaps).sum(axis=0) / total - mean * mean))
+        low, high = (low, slope) if excess > 0 else (slope, high)
+        step = -excess / curvature if curvature > 0 else np.inf
+        if min(abs(step), high - low) < _SLOPE_TOLERANCE * slope:
+            break
+        inside = low < slope + step < high
+        slope = slope + step if inside else min(4 * slope, (low * high) ** 0.5)
+    return slope
+
+
+def fit_with_slope(
+    fit: Callable[[Data, Run], LinearWeights], data: Data, run: Run
+) -> tuple[LinearWeights, float]:
+    """Fit a linear classifier on all rows, and its slope on rows that trial fits have not seen."""
+    folds = calibration_folds(data, run.seed, linear=True)
+    stage = 1 / (len(folds) + 1)
+    trials = [
+        (fit(data.subset(~held), run.trial(index * stage, (index + 1) * stage)), data.subset(held))
+        for index, held in enumerate(folds)
+    ]
+    fitted = fit(data, run.part(1 - stage, 1.0))
+    scored = [
+        part for model, rows in trials or [(fitted, data)] for part in rows.map(_scored, model)
+    ]
+    scores, y, weights = map(np.concatenate, zip(*scored, strict=True))
+    return fitted, fit_slope(scores, y, weights, data.legend.target.positive)
+
+
+def _scored(block: Block, model: LinearWeights) -> tuple[Matrix, Vector, Vector]:
+    return model.scores(block.X), block.y, block.weights

@@ -1,0 +1,85 @@
+"""Kernel functions, called similarities here since a `kernel` in this code is a compiled loop."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from app.arrays import Design, Matrix, Vector
+from app.ml.kernel import vector_kernel
+from app.ml.pairwise import HARMONIC_MEAN, MINIMUM, PRODUCT, Points
+from app.ml.stored import Stored
+from app.ml.threads import parallel
+
+SimilarityName = Literal["gaussian", "polynomial", "chi_square", "histogram_intersection"]
+
+OVERLAPS = {
+    "gaussian": PRODUCT,
+    "polynomial": PRODUCT,
+    "chi_square": HARMONIC_MEAN,
+    "histogram_intersection": MINIMUM,
+}
+# A tile stays in the processor's cache from its product to its sum.
+_TILE_CELLS = 2**16
+_FEWEST_TILE_ROWS = 64
+_TILES_PER_TASK = 4
+# As good as 0, and clear of the subnormal numbers on which arithmetic crawls.
+_LEAST_EXPONENT = -300.0
+LARGEST = 1e150
+
+
+@dataclass(frozen=True, eq=False)
+class Similarity(Stored):
+    name: SimilarityName
+    gamma: float  # 1 / (2 sigma²)
+    degree: int
+
+    def points(self, X: Design) -> Points:
+        return Points(X, OVERLAPS[self.name])
+
+    def between(self, X: Design, others: Points) -> Matrix:
+        values = others.overlaps(X)
+        if self.name == "polynomial":
+            _raise(values.reshape(-1), self.gamma, self.degree)
+        elif self.name != "histogram_intersection":
+            _to_exponents(values, self.points(X).own_overlaps, others.own_overlaps, self.gamma)
+            np.exp(values, out=values)
+        return values
+
+    def sums(self, X: Design, others: Points, coefficients: Matrix) -> Matrix:
+        """`between(X, others) @ coefficients`, in bounded memory."""
+        count, size = X.shape[0], max(_TILE_CELLS // max(len(coefficients), 1), _FEWEST_TILE_ROWS)
+        if count <= size:
+            return self.between(X, others) @ coefficients
+        sums, stride = np.empty((count, coefficients.shape[1])), size * _TILES_PER_TASK
+
+        def fill(first: int) -> None:
+            for start in range(first, min(first + stride, count), size):
+                tile = slice(start, start + size)
+                sums[tile] = self.between(X[tile], others) @ coefficients
+
+        list(parallel(fill, range(0, count, stride)))
+        return sums
+
+
+@vector_kernel
+def _to_exponents(overlaps: Matrix, own: Vector, others_own: Vector, gamma: float) -> None:
+    """Both ‖a − b‖² and Σ (a − b)² / (a + b) are own overlaps less twice the shared one."""
+    for row in range(len(own)):
+        line, own_overlap = overlaps[row], own[row]
+        for other in range(len(others_own)):
+            exponent = gamma * (2.0 * line[other] - own_overlap - others_own[other])
+            # Written so that the NaN of an overflow counts as far away.
+            line[other] = min(exponent, 0.0) if exponent > _LEAST_EXPONENT else _LEAST_EXPONENT
+
+
+@vector_kernel
+def _raise(products: Vector, gamma: float, degree: int) -> None:
+    limit = LARGEST ** (1.0 / degree)
+    for index in range(len(products)):
+        base = gamma * products[index] + 1.0
+        base = max(base, -limit) if base < limit else limit
+        power = base
+        for _ in range(degree - 1):
+            power *= base
+        products[index] = power
