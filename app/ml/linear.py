@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from app.arrays import Design, Matrix, Vector
+from app.arrays import Design, Integers, Matrix, Vector
 from app.ml.explanations import explanations
-from app.ml.legend import Kind, Legend
+from app.ml.legend import Features, Kind, Legend
 from app.ml.stored import Stored
 
 _MOST_COEFFICIENTS_SHOWN = 5000
@@ -27,10 +27,16 @@ class LinearWeights(Stored):
 
     def summary(self, legend: Legend) -> dict[str, Any]:
         outputs = [self._output_summary(index, legend) for index in range(len(self.intercepts))]
-        if len(outputs) == 1:
-            return outputs[0]
-        by_class = dict(zip(map(str, legend.target.classes), outputs, strict=True))
-        return {key: {name: each[key] for name, each in by_class.items()} for key in outputs[0]}
+        return {key: by_class([each[key] for each in outputs], legend) for key in outputs[0]}
+
+    def shown(self, output: int) -> Integers:
+        """The features that a summary lists: all, or of very many those that weigh most."""
+        return np.sort(np.argsort(-np.abs(self.weights[:, output]))[:_MOST_COEFFICIENTS_SHOWN])
+
+    def through_origin(self, features: Features) -> "LinearWeights":
+        """With the intercepts that are zero in the data's own units."""
+        intercepts = [each / features.scale @ features.offset for each in self.weights.T]
+        return LinearWeights(self.weights, np.array(intercepts))
 
     def explain(self, X: Design, legend: Legend) -> dict[str, list[Any]]:
         """With many classes, each row explains the score of its best class."""
@@ -45,7 +51,7 @@ class LinearWeights(Stored):
     def _output_summary(self, output: int, legend: Legend) -> dict[str, Any]:
         features = legend.features
         coefficients = self.weights[:, output] / features.scale
-        shown = np.sort(np.argsort(-np.abs(self.weights[:, output]))[:_MOST_COEFFICIENTS_SHOWN])
+        shown = self.shown(output)
         summary: dict[str, Any] = {
             "intercept": float(self.intercepts[output] - coefficients @ features.offset),
             "coefficients": {features.names[index]: float(coefficients[index]) for index in shown},
@@ -58,3 +64,10 @@ class LinearWeights(Stored):
                 "against": [features.names[index] for index in ranked[::-1][:_TELLING_WORDS_SHOWN]],
             }
         return summary
+
+
+def by_class(values: list[Any], legend: Legend) -> Any:
+    """A value for each output, under its class's label unless there is only one."""
+    if len(values) == 1:
+        return values[0]
+    return dict(zip(map(str, legend.target.classes), values, strict=True))

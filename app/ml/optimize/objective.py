@@ -4,14 +4,16 @@ A point is a flattened (1 + features, outputs) matrix whose first row holds the 
 is the rows' total weight.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import NamedTuple, Self
 
 import numpy as np
+import scipy
 
-from app.arrays import Matrix, Vector
-from app.ml.data import Block, Data
+from app.arrays import Design, Matrix, Vector
+from app.ml.data import Block, Data, Shard
 from app.ml.kernel import kernel
 from app.ml.linear import LinearWeights
 from app.ml.optimize.line_search import Problem
@@ -19,6 +21,11 @@ from app.ml.optimize.losses import row_loss
 
 _CHUNK_CELLS = 2**17
 _FEWEST_CHUNK_ROWS = 256
+
+
+class Penalty(NamedTuple):
+    l2: float = 0.0
+    l1: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +48,9 @@ class LinearObjective:
     @property
     def positive(self) -> int:
         return self.data.legend.target.positive
+
+    def penalized(self, penalty: Penalty) -> Self:
+        return replace(self, l2=penalty.l2, l1=penalty.l1)
 
     def zeros(self) -> Vector:
         return np.zeros((1 + self.data.width) * self.outputs)
@@ -70,6 +80,31 @@ class LinearObjective:
             gradient[0] = 0.0
         gradient /= self.total_weight
         return cost / self.total_weight, gradient.ravel()
+
+
+def class_factors(data: Data, factors: Vector) -> Data:
+    """The same rows, with each one's weight multiplied by the factor of its class."""
+    weights = [shard.weights * factors[shard.y.astype(np.intp)] for shard in data.shards]
+    return _derived(data, lambda X: X, weights)
+
+
+def shifted(data: Data, shift: Vector) -> Data:
+    """The same rows with `shift` added to each."""
+    return _derived(data, partial(_add_to_rows, shift), [shard.weights for shard in data.shards])
+
+
+def _add_to_rows(shift: Vector, X: Design) -> Design:
+    if isinstance(X, np.ndarray):
+        return X + shift
+    as_sparse = scipy.sparse.csr_array
+    return X + as_sparse(np.ones((X.shape[0], 1))) @ as_sparse(shift[None])
+
+
+def _derived(data: Data, change: Callable[[Design], Design], weights: list[Vector]) -> Data:
+    def derive(shard: Shard, own: Vector) -> Shard:
+        return Shard(lambda: change(shard.block().X), shard.y, own, shard.rows, shard.keep)
+
+    return replace(data, shards=list(map(derive, data.shards, weights)))
 
 
 def cached_chunks(block: Block) -> Iterable[Block]:

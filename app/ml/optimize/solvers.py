@@ -18,11 +18,11 @@ from app.errors import InvalidInput
 from app.ml.optimize.line_search import Objective, Problem, State, line_search, soft_threshold
 from app.ml.run import Run
 
-__all__ = ["Objective", "Solution", "Solver", "minimize"]
-
 Solver = Literal["gradient_descent", "conjugate_gradient", "bfgs", "lbfgs"]
 # Multiplies a gradient by an estimate of the inverse Hessian.
 Preconditioner = Callable[[Vector], Vector]
+# A step, the change of gradient along it, and their product.
+_Secant = tuple[Vector, Vector, float]
 
 LBFGS_MEMORY = 10
 # A cost this many times the first one is not coming back.
@@ -57,15 +57,21 @@ def minimize(
     """
     problem = Problem(objective, l1)
     first = starting_state(problem, start)
-    if solver == "gradient_descent" and learning_rate is not None:
-        steps = _fixed_steps(problem, first, learning_rate, max_iterations)
-    elif solver == "conjugate_gradient":
-        steps = _conjugate_gradient(problem, first)
-    elif solver == "bfgs":
-        steps = _bfgs(problem, first)
-    else:
-        steps = lbfgs(problem, first, LBFGS_MEMORY if solver == "lbfgs" else 0)
+    steps = iterates(problem, first, solver, max_iterations, learning_rate)
     return follow(steps, first, run, max_iterations, tolerance)
+
+
+def iterates(
+    problem: Problem, first: State, solver: Solver, count: int, learning_rate: float | None = None
+) -> Iterator[State]:
+    """The states after `first`, for `follow` to take up to `count` of."""
+    if solver == "gradient_descent" and learning_rate is not None:
+        return _fixed_steps(problem, first, learning_rate, count)
+    if solver == "conjugate_gradient":
+        return _conjugate_gradient(problem, first)
+    if solver == "bfgs":
+        return _bfgs(problem, first)
+    return lbfgs(problem, first, LBFGS_MEMORY if solver == "lbfgs" else 0)
 
 
 def starting_state(problem: Problem, start: Vector) -> State:
@@ -156,9 +162,11 @@ def _conjugate_gradient(problem: Problem, state: State) -> Iterator[State]:
         yield (state := following)
 
 
-def _secant(before: State, after: State) -> tuple[Vector, Vector, float]:
-    """A step, the change of gradient along it, and their product."""
+def _secant(problem: Problem, before: State, after: State) -> _Secant:
     step, change = after.point - before.point, after.smooth_gradient - before.smooth_gradient
+    if problem.l1 is not None:
+        # Weights held at zero are no part of the problem being solved just now.
+        change[step == 0] = 0.0
     return step, change, float(step @ change)
 
 
@@ -174,9 +182,7 @@ def _bfgs(problem: Problem, state: State) -> Iterator[State]:
             following = line_search(problem, state, -state.gradient, _first_length(state))
         if following is None:
             return
-        step, change, product = _secant(state, following)
-        if problem.l1 is not None:
-            change[step == 0] = 0.0
+        step, change, product = _secant(problem, state, following)
         if product > 0:
             if inverse is None:
                 inverse = np.eye(len(step), order="F")
@@ -188,31 +194,27 @@ def _bfgs(problem: Problem, state: State) -> Iterator[State]:
 
 
 def lbfgs(
-    problem: Problem, state: State, memory: int, precondition: Preconditioner | None = None
+    problem: Problem, state: State, memory: int, precondition: Preconditioner = np.asarray
 ) -> Iterator[State]:
-    """With no memory this is steepest descent, trying Barzilai and Borwein's step length first."""
-    secants: deque[tuple[Vector, Vector, float]] = deque(maxlen=memory)
-    scale = 1.0 if precondition else _first_length(state)
-    precondition = precondition or np.asarray
+    """With no memory this is steepest descent, trying Barzilai and Borwein's step length first.
+
+    What `precondition` computes may change between steps.
+    """
+    secants: deque[_Secant] = deque(maxlen=memory)
+    scale = _first_length(state) if precondition is np.asarray else 1.0
     while following := (
         line_search(problem, state, _two_loops(state.gradient, secants, scale, precondition))
         or line_search(problem, state, -state.gradient, _first_length(state))
     ):
-        step, change, product = _secant(state, following)
-        if problem.l1 is not None:
-            # Weights held at zero are no part of the problem being solved just now.
-            change[step == 0] = 0.0
+        step, change, product = _secant(problem, state, following)
+        yield (state := following)
         if product > 0:
             secants.append((step, change, product))
             scale = product / (change @ precondition(change))
-        yield (state := following)
 
 
 def _two_loops(
-    gradient: Vector,
-    secants: deque[tuple[Vector, Vector, float]],
-    scale: float,
-    precondition: Preconditioner,
+    gradient: Vector, secants: deque[_Secant], scale: float, precondition: Preconditioner
 ) -> Vector:
     add, dot = scipy.linalg.blas.daxpy, scipy.linalg.blas.ddot
     direction, shares = -gradient, []

@@ -1,0 +1,158 @@
+"""Choosing a penalty by cross-validation, walking from strong to weak with warm starts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from app.arrays import Integers, Matrix
+from app.ml.data import Block, Data
+from app.ml.evaluate.splits import inner_folds
+from app.ml.legend import Kind
+from app.ml.moments import Moments, block_moments
+from app.ml.optimize.least_squares import LeastSquares
+from app.ml.optimize.line_search import Objective
+from app.ml.optimize.losses import SQUARED
+from app.ml.optimize.objective import LinearObjective, Penalty
+from app.ml.optimize.second_order import WarmSolver
+from app.ml.optimize.solvers import overflow
+from app.ml.run import Run
+
+_FOLDS = 5
+# Further folds of a long table would cost time and hardly change the choice.
+_ENOUGH_HELD_ROWS = 3000
+_TRIAL_TOLERANCE = 1e-4
+_TRIAL_ITERATIONS = 100
+# As multiples of a row's mean squared length.
+_L2_GRID = np.geomspace(30, 1e-4, 12)
+# As shares of the least l1 that makes every weight zero.
+_L1_GRID = np.geomspace(1, 1e-4, 41)
+# The walk ends after this many rises of the held-out loss.
+_L2_PATIENCE, _L1_PATIENCE = 1, 6
+_WIDEST_GRAM = 2000
+_ALWAYS_NARROW = 300
+_WIDEST_SPARSE = 1000
+_FEWEST_MANY_VALUES = 30
+_ROWS_PER_VALUE = 10
+
+
+def suits_gram(objective: LinearObjective, with_l1: bool) -> bool:
+    """Whether XᵀX is a quicker way to the optimum than passes over the rows."""
+    data = objective.data
+    widest = _WIDEST_SPARSE if data.sparse else _WIDEST_GRAM
+    long_enough = with_l1 or data.width <= max(data.count, _ALWAYS_NARROW)
+    return objective.loss == SQUARED and data.width <= widest and long_enough
+
+
+def why_penalize(objective: LinearObjective) -> str | None:
+    """What can be seen, before any fit, to leave an unpenalised model without one good answer."""
+    data = objective.data
+    kinds = data.legend.features.kinds
+    indicators = kinds == Kind.INDICATOR
+    if (kinds == Kind.WORD).any():
+        return "the features include text"
+    if (
+        data.width + objective.intercept > data.count
+        or (data.sparse and data.width > _WIDEST_SPARSE)
+        or indicators.sum() > max(data.count / _ROWS_PER_VALUE, _FEWEST_MANY_VALUES)
+    ):
+        return "there are many features for so few rows"
+    if objective.loss != SQUARED and indicators.any():
+        counts = data.sum(_sums_by_class, len(data.legend.target.classes))[indicators]
+        if ((counts == 0).any(axis=1) & counts.any(axis=1)).any():
+            return "some value of a category rules a class out"
+    return None
+
+
+def _sums_by_class(block: Block, classes: int) -> Matrix:
+    sums: Matrix = block.X.T @ ((block.y[:, None] == np.arange(classes)) * block.weights[:, None])
+    return sums
+
+
+def choose_l2(objective: LinearObjective, run: Run) -> float:
+    with np.errstate(all="ignore"):
+        length = objective.data.sum(_squared_spread) / objective.data.count
+    if not np.isfinite(length):
+        raise overflow()
+    unit = length * objective.total_weight / objective.data.count if length > 0 else 1.0
+    candidates = [Penalty(l2=_rounded(l2)) for l2 in unit * _L2_GRID]
+    return _best(objective, candidates, _L2_PATIENCE, run).l2
+
+
+def choose_l1(objective: LinearObjective, l2: float, run: Run) -> float:
+    flat = objective.zeros()
+    flat[0] = np.average(objective.data.y, weights=objective.data.weights) * objective.intercept
+    strongest = np.abs(objective(flat)[1][1:]).max(initial=0.0) * objective.total_weight
+    if not np.isfinite(strongest):
+        raise overflow()
+    candidates = [Penalty(l2, _rounded(l1)) for l1 in (strongest or 1.0) * 1.01 * _L1_GRID]
+    return _best(objective, candidates, _L1_PATIENCE, run).l1
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.3g}")
+
+
+def _squared_spread(block: Block) -> float:
+    X = block.X
+    values = (X - X.mean(axis=0)).ravel() if isinstance(X, np.ndarray) else X.data
+    return float(np.vdot(values, values))
+
+
+@dataclass(frozen=True)
+class _Fold:
+    solver: LeastSquares | WarmSolver
+    held: Objective
+    held_weight: float
+
+    def loss(self, penalty: Penalty, total_weight: float, run: Run) -> float:
+        # The same l1 per row keeps the same features.
+        scaled = Penalty(penalty.l2, penalty.l1 * (1 - self.held_weight / total_weight))
+        return self.held(self.solver.fit(scaled, run).point)[0] * self.held_weight
+
+
+def _best(
+    objective: LinearObjective, candidates: Sequence[Penalty], patience: int, run: Run
+) -> Penalty:
+    folds = _folds(objective, candidates[0].l1 > 0, run.seed)
+    if not folds:
+        return candidates[len(candidates) // 2]
+    losses: list[float] = []
+    for index, penalty in enumerate(candidates):
+        trial = run.trial(index / len(candidates), (index + 1) / len(candidates))
+        losses.append(sum(fold.loss(penalty, objective.total_weight, trial) for fold in folds))
+        best = int(np.argmin(losses))
+        # Strong penalties all give nearly the same flat model, so an early rise means little.
+        if index - best >= patience and index >= len(candidates) // 3:
+            break
+    return candidates[best]
+
+
+def _folds(objective: LinearObjective, with_l1: bool, seed: int) -> list[_Fold]:
+    data = objective.data
+    numbers = inner_folds(data, _FOLDS, seed)
+    weights = np.bincount(numbers + 1, data.weights, _FOLDS + 1)
+    usable = [fold for fold in range(_FOLDS) if 0 < weights[fold + 1] < weights.sum()]
+    if suits_gram(objective, with_l1):
+        parts = [_moments_of(data, numbers, fold) for fold in usable]
+        return [
+            _Fold(
+                LeastSquares(reduce(add, parts[:index] + parts[index + 1 :]), objective.intercept),
+                LeastSquares(held, objective.intercept),
+                held.weight,
+            )
+            for index, held in enumerate(parts)
+        ]
+    folds = []
+    for fold in usable[: int(np.ceil(_ENOUGH_HELD_ROWS * _FOLDS / data.count))]:
+        training = replace(objective, data=data.subset(numbers != fold))
+        solver = WarmSolver(training, None, _TRIAL_TOLERANCE, _TRIAL_ITERATIONS)
+        held = replace(objective, data=data.subset(numbers == fold))
+        folds.append(_Fold(solver, held, held.total_weight))
+    return folds
+
+
+def _moments_of(data: Data, numbers: Integers, fold: int) -> Moments:
+    return data.subset(numbers == fold).sum(block_moments, with_target=True)
