@@ -1,0 +1,1 @@
+"""What k-means and hierarchical clustering are built from."""

@@ -1,0 +1,53 @@
+"""Exact squared distances from dense or sparse rows to centroids."""
+
+import numpy as np
+
+from app.arrays import Array, Design, Matrix, Vector
+from app.ml.kernel import vector_kernel
+from app.ml.optimize.rows import Rows, rows_of
+
+
+def squared_lengths(points: Matrix) -> Vector:
+    lengths: Vector = np.einsum("ij,ij->i", points, points)
+    return lengths
+
+
+def central(points: Matrix) -> Vector:
+    """A point amid these, whatever outliers they hold: each column's median."""
+    middle: Vector = np.sort(points, axis=0)[len(points) // 2]
+    return middle
+
+
+def distances_to(X: Design, centroids: Matrix, clusters: Array) -> Vector:
+    """The squared distance from each row to the centroid of its cluster."""
+    distances = np.empty(len(clusters))
+    numbers = clusters.astype(np.int64, copy=False)
+    _fill_distances(rows_of(X), centroids, squared_lengths(centroids), numbers, distances)
+    return distances
+
+
+@vector_kernel
+def _fill_distances(
+    rows: Rows, centroids: Matrix, lengths: Vector, clusters: Array, distances: Vector
+) -> None:
+    for row in range(len(clusters)):
+        distances[row] = squared_distance(rows, row, centroids, lengths, clusters[row])
+
+
+@vector_kernel
+def squared_distance(
+    rows: Rows, row: int, centroids: Matrix, lengths: Vector, cluster: int
+) -> float:
+    values, columns, starts = rows
+    start, stop = np.uint64(starts[row]), np.uint64(starts[row + 1])
+    total = 0.0
+    if len(columns) == len(values):
+        total += lengths[cluster]
+        for cell in range(start, stop):
+            centre = centroids[cluster, np.uint32(columns[cell])]
+            total += values[cell] * (values[cell] - 2 * centre)
+    else:
+        for column in range(stop - start):
+            gap = values[start + np.uint64(column)] - centroids[cluster, column]
+            total += gap * gap
+    return max(total, 0.0)

@@ -1,0 +1,77 @@
+"""What every clustering offers: centroids, sizes, a distortion, and a cluster for a new row."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from app.arrays import Design, Integers, Matrix, Vector
+from app.errors import InvalidInput
+from app.ml.clustering.distances import central, distances_to, squared_lengths
+from app.ml.data import Block, Data
+from app.ml.estimator import Estimator, P, Shape
+from app.ml.legend import Legend
+
+DEFAULT_CLUSTERS = 8
+_MOST_SCORES_AT_ONCE = 2**20
+_TELLING_FEATURES = 5
+
+
+def check_cluster_count(k: int | None, shape: Shape) -> None:
+    if k is not None and k > shape.rows:
+        raise InvalidInput(
+            f"{k} clusters cannot be made from {shape.rows} rows. Set k to at most {shape.rows}."
+        )
+
+
+class Nearest:
+    """Finds which of some points each row is nearest to."""
+
+    def __init__(self, points: Matrix) -> None:
+        # Measured from amid the points, so that large values such as times do not cancel.
+        self.origin = central(points)
+        shifted = points - self.origin
+        self.factors = np.ascontiguousarray(shifted.T)
+        self.thresholds = squared_lengths(shifted) / 2
+        self.sparse_thresholds = self.thresholds + self.origin @ self.factors
+        self.rows_at_once = max(1, _MOST_SCORES_AT_ONCE // len(points))
+
+    def to(self, X: Design) -> Integers:
+        count, step = X.shape[0], self.rows_at_once
+        if count > step:
+            return np.concatenate([self.to(X[at : at + step]) for at in range(0, count, step)])
+        if isinstance(X, np.ndarray):
+            closeness = (X - self.origin) @ self.factors
+            closeness -= self.thresholds
+        else:
+            closeness = X @ self.factors - self.sparse_thresholds
+        nearest: Integers = closeness.argmax(axis=1)
+        return nearest
+
+
+@dataclass(frozen=True, eq=False)
+class Clustering(Estimator[P]):
+    centroids: Matrix  # (k, features), on the prepared features
+    sizes: Vector  # the weight of each cluster's rows
+    distortion: float  # mean squared distance from a row to its centroid, as prepared
+
+    def summary(self, legend: Legend) -> dict[str, Any]:
+        names = legend.features.names
+        contrasts = np.abs(self.centroids - np.average(self.centroids, 0, self.sizes))
+        telling = np.argsort(-contrasts, axis=1, kind="stable")[:, :_TELLING_FEATURES]
+        return {
+            "k": len(self.sizes),
+            "features": names,
+            "centroids": legend.features.in_own_units(self.centroids).tolist(),
+            "sizes": [round(size) for size in self.sizes.tolist()],
+            "distortion": self.distortion,
+            "telling_features": [[names[index] for index in each] for each in telling],
+        }
+
+    def metrics(self, data: Data, held_out: bool) -> dict[str, Any]:
+        return {"distortion": data.sum(_cost, self) / float(data.weights.sum())}
+
+
+def _cost(block: Block, model: Clustering[Any]) -> float:
+    clusters = model.predict(block.X).values
+    return float(block.weights @ distances_to(block.X, model.centroids, clusters))
