@@ -129,7 +129,7 @@ class CollaborativeFiltering(Recommender[CollaborativeFilteringParams]):
                 interest, _ = _fit_interest(targets, data, defaults, run.trial(split, 1))
         counts = ratings.per_item()
         trust = counts / (counts + _RATINGS_FOR_HALF_TRUST)
-        return cls.of(ratings, data.legend, scale, rating, interest, trust, l2)
+        return cls.of(ratings, scale, rating, interest, trust, l2)
 
     def summary(self, legend: Legend) -> dict[str, Any]:
         factors = max(self.rating_users.shape[1] - 1, self.interest_users.shape[1])

@@ -20,6 +20,7 @@ _LIKING_SLOPE = 1.7 / 0.8
 _FARTHEST = 1e6
 # Gives a vector with fewer ratings than entries one answer, even with no penalty.
 LEAST_PENALTY = 1e-6
+NO_ITEMS: Integers = np.empty(0, np.int64)
 _TINY = np.float32(1e-30)
 
 
@@ -120,7 +121,11 @@ class Catalogue(Stored):
         return Taste(items, values, rating, interest)
 
     def top(
-        self, taste: Taste, count: int, excluded: Integers, candidates: Integers | None = None
+        self,
+        taste: Taste,
+        count: int,
+        excluded: Integers = NO_ITEMS,
+        candidates: Integers | None = None,
     ) -> tuple[Integers, Array]:
         """Items and their scores, best first, without those that the user already has."""
         picking = self._picking(taste)

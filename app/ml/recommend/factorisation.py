@@ -30,7 +30,7 @@ from app.ml.recommend.ratings import Ratings
 from app.ml.recommend.sweep import half_sweep, sharded
 
 BACKGROUND = 0.5
-_STEPS = 3
+_STEPS = 2
 _START_SPREAD = 0.1
 
 
@@ -41,12 +41,6 @@ def noise_level(ratings: Ratings, amounts: Vector) -> float:
     """
     users, items = np.count_nonzero(np.diff(ratings.starts)), np.count_nonzero(ratings.per_item())
     return float(np.linalg.norm(amounts) * (users**-0.5 + items**-0.5))
-
-
-def principal_axes(vectors: Matrix32) -> tuple[Matrix32, Vector]:
-    """A rotation, and the penalty on each new axis that equals the background's cost."""
-    strengths, axes = np.linalg.eigh((vectors.T @ vectors).astype(np.float64))
-    return axes.astype(np.float32), BACKGROUND * np.maximum(strengths, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +100,7 @@ class RatingFactorisation(Factorisation):
         fixed = (with_last_column(users, 1), users[:, -1].copy())
         items, _ = half_sweep(self.by_item, items, *fixed, penalty, _STEPS)
         factors, cost = self.solve_users(self.assembled(users, items, l2).space, users, _STEPS)
-        return factors, cost + _squares(items) @ penalty / 2
+        return factors, cost + column_squares(items) @ penalty / 2
 
     def gradients(self, users: Matrix, items: Matrix, l2: float) -> tuple[float, Matrix, Matrix]:
         # With [p, a, 1]·[q, 1, b] the biases are two more factors, whose ones stay fixed.
@@ -115,7 +109,7 @@ class RatingFactorisation(Factorisation):
         cost, to_left, to_right = _error_gradients(self.by_user, left, right)
         penalty = biased_penalty(self.factors, l2, self.bias_l2)
         return (
-            cost + (_squares(users) + _squares(items)) @ penalty / 2,
+            cost + (column_squares(users) + column_squares(items)) @ penalty / 2,
             to_left[:, : self.width] + penalty * users,
             np.delete(to_right, self.factors, axis=1) + penalty * items,
         )
@@ -130,8 +124,9 @@ class InterestFactorisation(Factorisation):
         return self.factors
 
     def assembled(self, users: Array, items: Array, l2: float) -> Factors:
-        axes, background = principal_axes(items)
-        space = Space(items @ axes, np.zeros(len(items), np.float32), background + l2, self.factors)
+        strengths, axes = np.linalg.eigh(items.T @ items)
+        penalty = BACKGROUND * np.maximum(strengths, 0).astype(np.float64) + l2
+        space = Space(items @ axes, np.zeros(len(items), np.float32), penalty, self.factors)
         return Factors(space, users @ axes)
 
     def sweep(self, factors: Factors, l2: float) -> tuple[Factors, float]:
@@ -141,7 +136,7 @@ class InterestFactorisation(Factorisation):
         items, _ = half_sweep(self.by_item, mirrored.users, *fixed, _STEPS)
         turned = self.assembled(users.vectors, items, l2)
         factors, cost = self.solve_users(turned.space, turned.users, _STEPS)
-        return factors, cost + l2 * _squares(items).sum() / 2
+        return factors, cost + l2 * column_squares(items).sum() / 2
 
     def gradients(self, users: Matrix, items: Matrix, l2: float) -> tuple[float, Matrix, Matrix]:
         cost, to_users, to_items = _error_gradients(self.by_user, users, items)
@@ -154,7 +149,7 @@ class InterestFactorisation(Factorisation):
         )
 
 
-def _squares(vectors: Array) -> Vector:
+def column_squares(vectors: Array) -> Vector:
     sums: Vector = np.einsum("ij,ij->j", vectors, vectors, dtype=np.float64)
     return sums
 

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
@@ -105,7 +104,10 @@ class Alternation(ABC):
             return untested, self.start(random)
         share = np.clip(count * _HELD_SHARE, _FEWEST_HELD, _MOST_HELD) / count
         held = hold_out(count, share, None, random)
-        trial, validation = self._on(self.ratings.subset(~held)), self.ratings.subset(held)
+        trial, validation = (
+            replace(self, ratings=self.ratings.subset(~held)),
+            self.ratings.subset(held),
+        )
         least_error, best = np.inf, (untested, self.start(random))
         for l2, factors in trial._path(best[1], ladder, run):
             error = _squared_error(factors, validation)
@@ -114,9 +116,6 @@ class Alternation(ABC):
             least_error, best = error, (l2, factors)
         run.note(f"l2 = {best[0]:.3g} was chosen by validation.")
         return best
-
-    def _on(self, ratings: Ratings) -> Self:
-        return replace(self, ratings=ratings)
 
     def _path(self, factors: Factors, ladder: Vector, run: Run) -> Iterable[tuple[float, Factors]]:
         random = run.random(1)

@@ -10,6 +10,7 @@ from app.arrays import Array, Integers, Mask, Vector
 from app.errors import InvalidInput
 from app.ml.data import Data
 from app.ml.run import Run
+from app.ml.threads import parallel
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,14 +29,13 @@ class Ratings:
         users, items, values, weights = _complete_rows(data, run)
         levels = data.legend.features.levels
         by_item = _group(items, len(levels[1]))[1]
-        starts, order = _group(users[by_item], len(levels[0]))
-        order = by_item[order]
-        rows = cls(starts, items[order], values[order], weights[order], len(levels[1]))
+        starts, order = _group(users.take(by_item), len(levels[0]))
+        rows = cls(starts, *_reordered(by_item.take(order), items, values, weights), len(levels[1]))
         last = np.append(rows.items[1:] != rows.items[:-1], True)
         last[starts[1:] - 1] = True
         pairs = rows if last.all() else rows.subset(last)
         if data.legend.target.name is None:
-            events = np.diff(np.cumsum(rows.weights)[last], prepend=0)
+            events = np.diff(np.cumsum(rows.values)[last], prepend=0)
             return replace(pairs, values=events, weights=np.ones(len(events)))
         if pairs is not rows:
             run.note("Where a user rated an item more than once, the last rating counts.")
@@ -65,9 +65,8 @@ class Ratings:
     def transposed(self) -> Self:
         """Users and items trade places."""
         starts, order = _group(self.items, self.item_count)
-        return type(self)(
-            starts, self.users[order], self.values[order], self.weights[order], self.user_count
-        )
+        entries = _reordered(order, self.users, self.values, self.weights)
+        return type(self)(starts, *entries, self.user_count)
 
 
 def _complete_rows(data: Data, run: Run) -> tuple[Array, Array, Vector, Vector]:
@@ -79,7 +78,17 @@ def _complete_rows(data: Data, run: Run) -> tuple[Array, Array, Vector, Vector]:
     if not usable.any():
         raise InvalidInput("No row has both a user and an item. Check `user` and `item`.")
     block = block if usable.all() else block.take(usable)
-    return block.X[:, 0].astype(np.int32), block.X[:, 1].astype(np.int32), block.y, block.weights
+    values = block.weights if data.legend.target.name is None else block.y
+    return block.X[:, 0].astype(np.int32), block.X[:, 1].astype(np.int32), values, block.weights
+
+
+def _reordered(order: Array, *arrays: Array) -> tuple[Array, Array, Array]:
+    """Reading in random order is slow, and needless where all entries are the same."""
+    positions = order.astype(np.int64)
+    codes, values, weights = parallel(
+        lambda array: array if array.min() == array.max() else array.take(positions), arrays
+    )
+    return codes, values, weights
 
 
 def _group(keys: Array, size: int) -> tuple[Integers, Array]:

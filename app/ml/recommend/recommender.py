@@ -10,15 +10,14 @@ from app.arrays import Array, Design, Integers, Mask, Matrix32, Vector
 from app.ml.data import Data
 from app.ml.estimator import Estimator, Needs, Params, Prediction
 from app.ml.legend import Legend
-from app.ml.recommend.catalogue import Catalogue, Scale, Taste, as_interest
+from app.ml.recommend.catalogue import NO_ITEMS, Catalogue, Scale, Taste, as_interest
 from app.ml.recommend.fitting import Factors, pair_products
-from app.ml.recommend.ranking import ranking_metrics
+from app.ml.recommend.ranking import LIST_LENGTH, ranking_metrics
 from app.ml.recommend.ratings import Ratings
-from app.tables.table import Column, Label, label_key
+from app.tables.table import Column, Label
 
 # The sorted copies of the ratings that a fit holds at once.
 BYTES_PER_RATING = 200
-_NOTHING = np.empty(0, np.int64)
 
 
 class RecommenderParams(Params):
@@ -62,8 +61,6 @@ def with_offsets(factors: Factors, offsets: Vector) -> Factors:
 @dataclass(frozen=True, eq=False)
 class Recommender(Estimator[P]):
     catalogue: Catalogue
-    user_ids: Column
-    item_ids: Column
     # A row for each user, with no columns where the catalogue lacks that space.
     rating_users: Matrix32
     interest_users: Matrix32
@@ -78,7 +75,6 @@ class Recommender(Estimator[P]):
     def of(
         cls,
         ratings: Ratings,
-        legend: Legend,
         scale: Scale | None,
         rating: Factors | None,
         interest: Factors | None,
@@ -86,13 +82,10 @@ class Recommender(Estimator[P]):
         l2: float,
         **more: Any,
     ) -> Self:
-        names, levels = legend.features.names, legend.features.levels
         absent = np.empty((ratings.user_count, 0), np.float32)
-        spaces = (each.space if each else None for each in (rating, interest))
+        rating_space, interest_space = (each.space if each else None for each in (rating, interest))
         return cls(
-            Catalogue(scale, next(spaces), next(spaces), trust.astype(np.float32)),
-            Column(name=names[0], type="category", levels=levels[0]),
-            Column(name=names[1], type="category", levels=levels[1]),
+            Catalogue(scale, rating_space, interest_space, trust.astype(np.float32)),
             rating.users if rating else absent,
             interest.users if interest else absent,
             ratings.starts,
@@ -103,24 +96,10 @@ class Recommender(Estimator[P]):
             **more,
         )
 
-    def taste_of(self, user: Label) -> Taste | None:
-        taste = self.taste_at(self.user_ids.codes.get(label_key(user), -1))
-        return taste if len(taste.items) else None
-
     def taste_at(self, user: int) -> Taste:
-        """By code, where -1 is a stranger."""
-        if user < 0:
-            return self.catalogue.fold_in(_NOTHING, np.empty(0))
         own = slice(self.starts[user], self.starts[user + 1])
         vectors = (self.rating_users[user], self.interest_users[user])
         return Taste(self.items[own].astype(np.int64), self.values[own], *vectors)
-
-    def item_code(self, item: Label) -> int | None:
-        code = self.item_ids.codes.get(label_key(item))
-        return code if code is not None and self.catalogue.trust[code] > 0 else None
-
-    def item_id(self, code: int) -> Label:
-        return self.item_ids.levels[code]
 
     def predict(self, X: Design) -> Prediction:
         """What is unknown adds nothing: the mean and the known side's bias remain."""
@@ -147,11 +126,14 @@ class Recommender(Estimator[P]):
         block, scale = data.collect(), self.catalogue.scale
         users, items = _codes(block.X)
         liked = (users >= 0) & (block.y >= scale.mean if scale else True)
-        return ranking_metrics(self, users[liked], items[liked])
+        return ranking_metrics(
+            self.catalogue, self.taste_at, self.item_counts, users[liked], items[liked]
+        )
 
     def summary(self, legend: Legend) -> dict[str, Any]:
         scale = self.catalogue.scale
-        starters = self.catalogue.top(self.taste_at(-1), 10, _NOTHING)[0]
+        stranger = self.catalogue.fold_in(NO_ITEMS, np.empty(0))
+        starters = self.catalogue.top(stranger, LIST_LENGTH)[0]
         return {
             "feedback": "ratings" if scale else "implicit",
             "users": int(np.count_nonzero(np.diff(self.starts))),
@@ -159,8 +141,33 @@ class Recommender(Estimator[P]):
             "pairs": len(self.items),
             **({"mean_rating": scale.mean} if scale else {}),
             "l2": self.l2,
-            "top_for_a_new_user": [self.item_id(code) for code in starters.tolist()],
+            "top_for_a_new_user": [legend.features.levels[1][code] for code in starters.tolist()],
         }
+
+
+@dataclass(frozen=True)
+class Named:
+    """A trained recommender that speaks in ids. It satisfies `Recommends`."""
+
+    recommender: Recommender[Any]
+    users: Column
+    items: Column
+
+    @property
+    def catalogue(self) -> Catalogue:
+        return self.recommender.catalogue
+
+    def taste_of(self, user: Label) -> Taste | None:
+        code = self.users.code_of(user)
+        taste = None if code is None else self.recommender.taste_at(code)
+        return taste if taste and len(taste.items) else None
+
+    def item_code(self, item: Label) -> int | None:
+        code = self.items.code_of(item)
+        return code if code is not None and self.catalogue.trust[code] > 0 else None
+
+    def item_id(self, code: int) -> Label:
+        return self.items.levels[code]
 
 
 def _codes(X: Design) -> Integers:

@@ -1,0 +1,174 @@
+"""Factorisation and top-10 lists, against implicit and, where it is installed, cmfrec."""
+
+from dataclasses import replace
+from importlib.util import find_spec
+from types import SimpleNamespace
+
+import numpy as np
+import scipy
+
+from app.ml.algorithms.collaborative_filtering import (
+    CollaborativeFiltering,
+    CollaborativeFilteringParams,
+)
+from app.ml.data import Data
+from app.ml.legend import Features, Target
+from app.ml.run import Run
+from benchmarks.harness import OURS, SHARED_DATA, Case, Contender
+
+FACTORS = 40
+SCORED_USERS = 1000
+
+
+def split(users, items, ratings):
+    """The standard split: every fifth row is held out."""
+    held = np.arange(len(users)) % 5 == 4
+    shape = (users.max() + 1, items.max() + 1)
+    pairs = np.column_stack([users, items])
+    return SimpleNamespace(
+        shape=shape,
+        pairs=pairs[~held],
+        X=pairs[~held].astype(np.float64),
+        ratings=ratings[~held],
+        held_pairs=pairs[held],
+        held_ratings=ratings[held],
+    )
+
+
+def movielens():
+    path = SHARED_DATA / "ratings" / "ml-latest-small-ratings.csv.gz"
+    users, items, ratings, _ = np.loadtxt(path, delimiter=",", skiprows=1).T
+    return split(*(np.unique(ids, return_inverse=True)[1] for ids in (users, items)), ratings)
+
+
+def made_up(count, user_count, item_count, groups=50, rank=10):
+    """Users mostly pick from their own group's items, and a few items are far the most popular."""
+    random = np.random.default_rng(0)
+    users = random.integers(user_count, size=count)
+    group = np.where(random.random(count) < 0.6, users, random.integers(groups, size=count))
+    places = (random.random(count) ** 2 * (item_count // groups)).astype(np.int64)
+    pairs = random.permutation(np.unique(users * item_count + places * groups + group % groups))
+    users, items = np.divmod(pairs, item_count)
+    ratings = 3.5 + 0.5 * random.standard_normal(len(pairs))
+    for _ in range(rank):
+        ratings += (
+            random.normal(0, 0.5, user_count)[users] * random.normal(0, 0.5, item_count)[items]
+        )
+    ratings += random.normal(0, 0.3, user_count)[users] + random.normal(0, 0.3, item_count)[items]
+    return split(users, items, ratings)
+
+
+def fit(data, ratings, **settings):
+    levels = {side: list(range(count)) for side, count in enumerate(data.shape)}
+    target = Target("recommendation", None if ratings is None else "rating")
+    rows = Data.from_arrays(data.X, ratings, target, replace(Features.plain(2), levels=levels))
+    params = CollaborativeFilteringParams(factors=FACTORS, **settings)
+    return CollaborativeFiltering.fit(rows, params, Run())
+
+
+def rmse(predicted, data):
+    predicted = np.clip(predicted, data.ratings.min(), data.ratings.max())
+    return float(np.sqrt(np.mean((predicted - data.held_ratings) ** 2)))
+
+
+def rating_case(name, make_data, l2, sweeps):
+    """Both get the same cost, a good penalty, and the fewest sweeps that reach its error."""
+
+    def ours(data):
+        return fit(data, data.ratings, l2=l2, max_iterations=sweeps, rank_by="rating")
+
+    def cmfrec(data):
+        from cmfrec import CMF
+
+        penalties = np.array([3, 3, *[l2 * data.ratings.std()] * 4])
+        model = CMF(
+            k=FACTORS, lambda_=penalties, niter=sweeps, finalize_chol=False, verbose=False,
+            precompute_for_predictions=False,
+        )  # fmt: skip
+        return model.fit(scipy.sparse.coo_matrix((data.ratings, data.pairs.T), data.shape))
+
+    def our_error(model, data):
+        return rmse(model.predict(data.held_pairs.astype(np.float64)).values, data)
+
+    def cmfrec_error(model, data):
+        # It leaves an item without ratings a bias of 1, which would count against it unfairly.
+        model.item_bias_[~model.B_.any(axis=1)] = 0
+        users, items = data.held_pairs.T
+        biases = model.glob_mean_ + model.user_bias_[users] + model.item_bias_[items]
+        return rmse(biases + np.vecdot(model.A_[users], model.B_[items]), data)
+
+    contenders = {OURS: Contender(ours, our_error)}
+    if find_spec("cmfrec"):
+        contenders["cmfrec"] = Contender(cmfrec, cmfrec_error)
+    return Case(name, make_data, "RMSE", contenders)
+
+
+def events_matrix(data):
+    ones = np.ones(len(data.pairs), np.float32)
+    return scipy.sparse.csr_matrix((ones, data.pairs.T.astype(np.int32)), data.shape)
+
+
+def fit_implicit(data, l2, sweeps):
+    from implicit.als import AlternatingLeastSquares
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1, "blas"):
+        model = AlternatingLeastSquares(FACTORS, l2, alpha=3, iterations=sweeps, random_state=0)
+        seen = events_matrix(data)
+        model.fit(seen, show_progress=False)
+    return model, seen
+
+
+def our_lists(model):
+    users = range(min(SCORED_USERS, len(model.interest_users)))
+    return [model.catalogue.top(model.taste_at(user), 10)[0] for user in users]
+
+
+def implicit_lists(fitted):
+    model, seen = fitted
+    users = range(min(SCORED_USERS, seen.shape[0]))
+    return [model.recommend(user, seen[user], N=10)[0] for user in users]
+
+
+def precision(lists, data):
+    held = set(map(tuple, data.held_pairs[data.held_pairs[:, 0] < len(lists)].tolist()))
+    return np.mean([(user, item) in held for user, row in enumerate(lists) for item in row])
+
+
+def events_case(name, make_data, peer_l2, sweeps):
+    ours = Contender(
+        lambda data: fit(data, None, max_iterations=sweeps),
+        lambda model, data: precision(our_lists(model), data),
+    )
+    peer = Contender(
+        lambda data: fit_implicit(data, peer_l2, sweeps),
+        lambda fitted, data: precision(implicit_lists(fitted), data),
+    )
+    return Case(name, make_data, "precision@10", {OURS: ours, "implicit": peer})
+
+
+def large():
+    return made_up(5_200_000, 40_000, 20_000)
+
+
+def fitted_on_many_items():
+    data = made_up(1_500_000, 5_000, 100_000)
+    data.ours, data.peer = fit(data, None, max_iterations=4), fit_implicit(data, 20, 4)
+    return data
+
+
+CASES = [
+    rating_case("ALS, MovieLens", movielens, l2=13, sweeps=6),
+    rating_case("ALS, 4M ratings", large, l2=8, sweeps=6),
+    events_case("implicit ALS, MovieLens", movielens, peer_l2=20, sweeps=6),
+    events_case("implicit ALS, 4M events", large, peer_l2=30, sweeps=6),
+    Case(
+        f"top 10 of 100,000 items, {SCORED_USERS} times",
+        fitted_on_many_items,
+        "precision@10",
+        {
+            OURS: Contender(lambda data: our_lists(data.ours), precision),
+            "implicit": Contender(lambda data: implicit_lists(data.peer), precision),
+        },
+    ),
+]

@@ -1,0 +1,97 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.support.ratings import clicks, genre_of, listed, taste_groups
+from tests.support.service import fresh_name
+
+UNRATED = [60, 61, 62]
+WORDS = {
+    "romance": "love wedding kiss heart letters summer",
+    "action": "chase explosion spy heist fight mission",
+    "horror": "ghost cellar curse scream night haunted",
+}
+
+
+def films(count=63):
+    return pd.DataFrame({"item": range(count), "genre": [genre_of(n) for n in range(count)]})
+
+
+def algorithm(api, items, **settings):
+    return {"name": "content_based", "item_features": api.upload(items)["name"], **settings}
+
+
+def test_items_that_nobody_rated_are_predicted_and_recommended(api):
+    ratings = taste_groups()
+    model = api.train(ratings, target="rating", algorithm=algorithm(api, films()))
+    assert model["metrics"]["test"]["rmse"] < 0.25
+    assert model["summary"]["unrated_items"] == 3
+    answer = api.predict(model, [[1, item] for item in [*UNRATED, 999]])
+    assert answer["predictions"][:3] == pytest.approx([2, 4.5, 2], abs=0.2)
+    assert answer["cold_start"] == [False, False, False, True]
+    left = set(range(1, 63, 3)) - set(ratings.item[ratings.user == 1])
+    assert set(listed(api, model, user=1, count=len(left))) == left
+    assert {genre_of(item) for item in listed(api, model, "similar", item=61)} == {genre_of(61)}
+
+
+def test_numeric_features_recover_each_users_line(api):
+    random = np.random.default_rng(0)
+    features, preferences = (
+        random.normal(size=(50, 3)) * [1, 100, 0.01],
+        random.normal(size=(30, 3)),
+    )
+    truth = 50 + (preferences / [1, 100, 0.01]) @ features.T
+    user, item = np.nonzero(random.random((30, 45)) < 0.7)
+    ratings = pd.DataFrame({"user": user, "item": item, "rating": truth[user, item]})
+    items = pd.DataFrame(features).add_prefix("x").assign(item=range(50))
+    model = api.train(ratings, target="rating", algorithm=algorithm(api, items))
+    predicted = api.predict(model, [[user, 47] for user in range(30)])["predictions"]
+    assert predicted == pytest.approx(truth[:, 47], abs=0.1)
+
+
+def test_a_stranger_gets_what_everyone_prefers(api):
+    ratings = taste_groups().assign(rating=lambda table: 1.0 + 3 * (table.item % 3 == 2))
+    model = api.train(ratings, target="rating", algorithm=algorithm(api, films()))
+    predicted = api.predict(model, [["stranger", item] for item in UNRATED])["predictions"]
+    assert predicted == pytest.approx([1, 1, 4], abs=0.1)
+
+
+def test_events_and_descriptions(api):
+    random = np.random.default_rng(0)
+    plots = [" ".join(random.choice(WORDS[genre].split(), 8)) for genre in films().genre]
+    items = pd.DataFrame({"id": range(63), "plot": plots})
+    model = api.train(clicks(), algorithm=algorithm(api, items, factors=4))
+    assert {genre_of(item) for item in listed(api, model, user=2, count=5)} == {genre_of(2)}
+    assert next(item for item in listed(api, model, user=2, count=63) if item in UNRATED) == 62
+    scores = model["metrics"]["test"]
+    assert scores["recall_at_10"] > 2 * scores["baseline"]["recall_at_10"]
+
+
+def test_gaps_and_repeats_in_the_features_are_noted(api):
+    items = pd.concat([films()[1:], films()[5:6]])
+    request = {
+        "dataset": api.upload(taste_groups())["id"],
+        "model": fresh_name(),
+        "target": "rating",
+    }
+    notes = " ".join(api.result("train", **request, algorithm=algorithm(api, items))["notes"])
+    assert 'count as average ones: "0"' in notes
+    assert "the last row counts" in notes
+
+
+@pytest.mark.parametrize(
+    ("items", "words"),
+    [
+        (films().assign(item=lambda table: table.item + 1000), "Use the same ids"),
+        (films().assign(genre="drama"), "no column that tells items apart"),
+    ],
+)
+def test_useless_features_are_refused(api, items, words):
+    request = {
+        "dataset": api.upload(taste_groups())["id"],
+        "model": fresh_name(),
+        "target": "rating",
+    }
+    error = api.job("train", **request, algorithm=algorithm(api, items))["error"]
+    assert error["status"] == 422
+    assert words in error["detail"]
