@@ -1,0 +1,1 @@
+"""Feed-forward networks: their layers, and the ways to train them."""
