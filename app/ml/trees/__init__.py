@@ -1,0 +1,1 @@
+"""One histogram tree builder, shared by single trees, forests and boosting."""

@@ -1,0 +1,145 @@
+"""Newton boosting (Friedman, 2001; Chen and Guestrin, 2016), one round at a time.
+
+A round deals the rows at random into parts, grows a tree on each, and adds their mean. That is as
+much work as one tree, yet it runs on several cores without their waiting on each other, and it
+overfits less. With many classes each class gets trees of its own.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from app.arrays import Array, Mask, Matrix, Vector
+from app.ml.kernel import kernel
+from app.ml.optimize.losses import LOGISTIC, SQUARED, pointwise, softmax_loss
+from app.ml.threads import CORES, parallel
+from app.ml.trees.grow import Grower, Tree, leaves_of
+from app.ml.trees.splits import Limits
+from app.ml.trees.training import TrainingSet
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_LEAST_CURVATURE = 1e-6
+# In log odds. Where the loss is nearly flat, Newton's step is far too long.
+_LONGEST_STEP = 5.0
+_SHARED_CELLS = 30_000
+_CHUNK_ROWS = 2**15
+_NO_PART = 255
+
+
+class Booster:
+    def __init__(
+        self,
+        training: TrainingSet,
+        held: Mask,
+        limits: Limits,
+        rate: float,
+        parts: int,
+        random: np.random.Generator,
+    ) -> None:
+        self.training, self.held, self.parts, self.random = training, held, parts, random
+        self.factor = rate / parts
+        self.loss = SQUARED if training.positive is None else LOGISTIC
+        weights = training.weights * ~held
+        self.base = _first_scores(training, weights)
+        self.left_out = np.where(weights > 0, 0, _NO_PART).astype(np.uint8)
+        self.total_weight = float(weights.sum())
+        count, outputs = len(held), training.outputs
+        self.scores = np.tile(self.base, (count, 1))
+        # Each tree is a weighted least-squares fit to its output's Newton steps.
+        self.steps, self.curvatures = np.empty((2, outputs, count))
+        self.shared = training.bins.by_row.size * outputs >= _SHARED_CELLS
+        self.idle = [Grower(training.bins, 1, limits) for _ in range(CORES if self.shared else 1)]
+        chunks = 2 * -(-count // (2 * _CHUNK_ROWS)) if self.shared else 1
+        self.chunks = [(count * n // chunks, count * (n + 1) // chunks) for n in range(chunks)]
+        self.trees: list[Tree] = []  # by round, then output, then part
+        self._add([])
+
+    def add_round(self) -> tuple[float, float]:
+        """Returns the mean loss of the training rows, and the summed loss of the held-out ones."""
+        dealt = np.frombuffer(self.random.bytes(len(self.held)), np.uint8) % np.uint8(self.parts)
+        dealt |= self.left_out
+        jobs = np.ndindex(self.training.outputs, self.parts)
+        trees = self._each(partial(self._grow, dealt), jobs)
+        self.trees += trees
+        return self._add(trees)
+
+    def _each(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        return list(parallel(work, items) if self.shared else map(work, items))
+
+    def _grow(self, dealt: Array, job: tuple[int, ...]) -> Tree:
+        output, part = job
+        rows = np.flatnonzero(dealt == part)
+        if not len(rows):
+            rows = np.flatnonzero(dealt != _NO_PART)
+        grower = self.idle.pop()
+        tree = grower.grow(rows, self.steps[output], self.curvatures[output])
+        self.idle.append(grower)
+        if self.loss != SQUARED:
+            tree.values.clip(-_LONGEST_STEP, _LONGEST_STEP, out=tree.values)
+        return tree
+
+    def _add(self, trees: list[Tree]) -> tuple[float, float]:
+        losses = self._each(partial(self._add_to_chunk, trees), self.chunks)
+        trained, held_out = map(sum, zip(*losses, strict=True))
+        return trained / self.total_weight, held_out
+
+    def _add_to_chunk(self, trees: list[Tree], chunk: tuple[int, int]) -> tuple[float, float]:
+        training, (start, stop) = self.training, chunk
+        rows, scores = np.arange(start, stop, dtype=np.uint32), self.scores[start:stop]
+        for number, tree in enumerate(trees):
+            leaves = leaves_of(training.bins, tree.nodes, rows)
+            _add_values(leaves, tree.values, self.factor, scores, number // self.parts)
+        known = (training.targets, training.weights, self.held, self.scores)
+        return _newton_steps(self.loss, *known, start, stop, self.steps, self.curvatures)
+
+
+def _first_scores(training: TrainingSet, weights: Vector) -> Vector:
+    if training.positive is None:
+        return np.array([np.average(training.targets, weights=weights)])
+    classes = training.targets.astype(np.int64)
+    logs: Vector = np.log(np.bincount(classes, weights, max(training.outputs, 2)) + 0.5)
+    return np.diff(logs) if training.outputs == 1 else logs - logs.mean()
+
+
+@kernel
+def _add_values(leaves: Array, values: Matrix, factor: float, scores: Matrix, output: int) -> None:
+    for row in range(len(leaves)):
+        scores[row, output] += factor * values[leaves[row], 0]
+
+
+@kernel
+def _newton_steps(
+    loss: int,
+    targets: Vector,
+    weights: Vector,
+    held: Mask,
+    scores: Matrix,
+    start: int,
+    stop: int,
+    steps: Matrix,
+    curvatures: Matrix,
+) -> tuple[float, float]:
+    """Fill `steps` and `curvatures`; return the losses of the training and the held-out rows."""
+    outputs = scores.shape[1]
+    shares = np.empty(outputs)
+    trained = held_out = 0.0
+    for row in range(np.uint64(start), np.uint64(stop)):
+        if outputs == 1:
+            value, slope, curvature = pointwise(loss, targets[row], scores[row, 0])
+        else:
+            value = softmax_loss(int(targets[row]), scores[row], shares)
+        for output in range(outputs):
+            if outputs > 1:
+                slope = shares[output] - (output == targets[row])
+                # Friedman's factor: all classes step at once, and each moves the others' shares.
+                curvature = shares[output] * (1.0 - shares[output]) * outputs / (outputs - 1)
+            curvature = max(curvature, _LEAST_CURVATURE)
+            steps[output, row] = -slope / curvature
+            curvatures[output, row] = weights[row] * curvature
+        held_out += weights[row] * value * held[row]
+        trained += weights[row] * value * (not held[row])
+    return trained, held_out
