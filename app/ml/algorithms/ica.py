@@ -15,14 +15,16 @@ from app.ml.caches import forget
 from app.ml.data import Block, Data
 from app.ml.decomposition import Components, principal_components, signs_of, varying
 from app.ml.estimator import Prediction, Shape
+from app.ml.kernel import vector_kernel
 from app.ml.legend import Legend
 from app.ml.projection import Projection, ProjectionParams, described
 from app.ml.run import Run
 
 _MOST_SOURCES_BY_DEFAULT = 32
-_CHUNK_CELLS = 2**16
+_CHUNK_CELLS = 2**15
 _FEWEST_CHUNK_ROWS = 256
 _WHITENING_SHARE = 0.2
+_TANH_IS_ONE = 4.97
 
 
 class IcaParams(ProjectionParams):
@@ -130,14 +132,33 @@ def _contrast_sums(
     """Σ w g(s) zᵀ and Σ w g'(s), for whitened rows z, their sources s, and g = tanh."""
     if key not in block.cache:
         block.cache[key] = _whitened(block, principal)
-    pull, slopes = np.zeros(rotation.shape), np.full(len(rotation), block.weights.sum())
+    pull, slopes = np.zeros(rotation.shape), np.zeros(len(rotation))
     for whitened, weights in block.cache[key]:
         bent = rotation @ whitened
-        np.tanh(bent, out=bent)
-        weighted = bent * weights
-        pull += weighted @ whitened.T
-        slopes -= np.vecdot(weighted, bent)
+        _bend(bent, weights, slopes)
+        pull += bent @ whitened.T
     return pull, slopes
+
+
+@vector_kernel
+def _bend(sources: Matrix32, weights: Matrix32, slopes: Vector) -> None:
+    """Replace each s by w tanh s, and add w (1 - tanh² s) to its source's slope.
+
+    Lambert's continued fraction gives tanh to 1e-4, in SIMD. Any smooth odd curve would serve.
+    """
+    one, limit = np.float32(1), np.float32(_TANH_IS_ONE)
+    a, b, c = np.float32(17325 / 135135), np.float32(378 / 135135), np.float32(1 / 135135)
+    d, e, f = np.float32(62370 / 135135), np.float32(3150 / 135135), np.float32(28 / 135135)
+    for source in range(len(sources)):
+        slope = np.float32(0)
+        for row in range(len(weights)):
+            value = min(max(sources[source, row], -limit), limit)
+            square = value * value
+            value *= one + square * (a + square * (b + square * c))
+            value /= one + square * (d + square * (e + square * f))
+            sources[source, row] = weights[row] * value
+            slope += weights[row] * (one - value * value)
+        slopes[source] += slope
 
 
 def _whitened(block: Block, principal: Components) -> list[tuple[Matrix32, Matrix32]]:

@@ -7,11 +7,11 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import ConfigDict, Field, model_validator
 
-from app.arrays import Design, Matrix
+from app.arrays import Design, Matrix, dense
 from app.errors import InvalidInput, quoted
 from app.ml.clustering.lloyd import Descent, descend
 from app.ml.clustering.model import DEFAULT_CLUSTERS, Clustering, Nearest, check_cluster_count
-from app.ml.clustering.seeding import SpreadSeeds, coreset, random_seeds, sample_size
+from app.ml.clustering.seeding import coreset, random_starts, sample_size, spread_starts
 from app.ml.data import Data, Shard
 from app.ml.estimator import Params, Prediction, Shape
 from app.ml.legend import Features
@@ -138,13 +138,13 @@ def _contest(data: Data, params: KMeansParams, tolerance: float, run: Run) -> De
     """Descend from each start, a start to a core, and keep the lowest distortion."""
     k, restarts = params.clusters, params.restarts
     sample = coreset(data, k, run.seed)
-    spread = SpreadSeeds(sample) if params.start == "kmeans++" else None
+    draw = spread_starts if params.start == "kmeans++" else random_starts
+    starts = draw(sample, k, restarts, run)
 
     def attempt(restart: int) -> Descent:
         share_done = (restart - restart % CORES) / restarts
-        trial, random = run.trial(share_done, share_done), run.random(restart)
-        start = spread.draw(k, random, trial) if spread else random_seeds(sample, k, random)
-        if restarts == 1:
+        start, trial = dense(sample.X[starts[restart]]), run.trial(share_done, share_done)
+        if restarts == 1:  # a lone start spreads its rows over the cores instead
             own = Data.from_arrays(sample.X, None, data.legend.target, weights=sample.weights)
         else:
             shard = Shard(lambda: sample.X, sample.y, sample.weights, sample.rows)

@@ -8,7 +8,7 @@ from app.ml.optimize.rows import Rows, rows_of
 
 
 def squared_lengths(points: Matrix) -> Vector:
-    lengths: Vector = np.einsum("ij,ij->i", points, points)
+    lengths: Vector = np.vecdot(points, points)
     return lengths
 
 
@@ -21,7 +21,7 @@ def central(points: Matrix) -> Vector:
 def distances_to(X: Design, centroids: Matrix, clusters: Array) -> Vector:
     """The squared distance from each row to the centroid of its cluster."""
     distances = np.empty(len(clusters))
-    numbers = clusters.astype(np.int64, copy=False)
+    numbers = np.ascontiguousarray(clusters, np.int64)
     _fill_distances(rows_of(X), centroids, squared_lengths(centroids), numbers, distances)
     return distances
 
@@ -38,16 +38,14 @@ def _fill_distances(
 def squared_distance(
     rows: Rows, row: int, centroids: Matrix, lengths: Vector, cluster: int
 ) -> float:
-    values, columns, starts = rows
-    start, stop = np.uint64(starts[row]), np.uint64(starts[row + 1])
-    total = 0.0
-    if len(columns) == len(values):
-        total += lengths[cluster]
-        for cell in range(start, stop):
-            centre = centroids[cluster, np.uint32(columns[cell])]
-            total += values[cell] * (values[cell] - 2 * centre)
-    else:
-        for column in range(stop - start):
-            gap = values[start + np.uint64(column)] - centroids[cluster, column]
-            total += gap * gap
+    start, stop = np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1])
+    sparse = len(rows.columns) == len(rows.values)
+    total: float = lengths[cluster] if sparse else 0.0
+    # Two loops, one of them empty: around a branch Numba would count references at every call.
+    for cell in range(start, stop if sparse else start):
+        centre = centroids[cluster, np.uint32(rows.columns[cell])]
+        total += rows.values[cell] * (rows.values[cell] - 2 * centre)
+    for column in range(0 if sparse else centroids.shape[1]):
+        gap = rows.values[start + np.uint64(column)] - centroids[cluster, column]
+        total += gap * gap
     return max(total, 0.0)

@@ -7,15 +7,18 @@ small, distant cluster is not missed. Seeds come from greedy k-means++ (Arthur a
 import numpy as np
 import scipy
 
-from app.arrays import Design, Matrix, dense
+from app.arrays import Integers, dense
 from app.ml.clustering.distances import distances_to, squared_lengths
 from app.ml.data import Block, Data
 from app.ml.run import Run
+from app.ml.threads import parallel
 from app.ml.variances import require_measurable
 
-_FEWEST_SAMPLE_ROWS = 4096
+_FEWEST_SAMPLE_ROWS = 16_384
 _SAMPLE_ROWS_PER_CLUSTER = 128
 _ROWS_FOR_A_CENTRE = 64
+_MOST_DISTANCES_AT_ONCE = 2**18
+_MOST_STARTS_AT_ONCE = 5
 
 
 def sample_size(rows: int, k: int) -> int:
@@ -52,37 +55,44 @@ def _sample(block: Block, share: float, seed: int) -> Block:
     return sample
 
 
-def random_seeds(sample: Block, k: int, random: np.random.Generator) -> Matrix:
-    chances = sample.weights / sample.weights.sum()
-    return dense(sample.X[random.choice(len(chances), k, replace=k > len(chances), p=chances)])
+def random_starts(sample: Block, k: int, restarts: int, run: Run) -> list[Integers]:
+    """For each start, which rows of the sample are its seeds."""
+    count, chances = len(sample.y), sample.weights / sample.weights.sum()
+    return [run.random(each).choice(count, k, k > count, chances) for each in range(restarts)]
 
 
-class SpreadSeeds:
+def spread_starts(sample: Block, k: int, restarts: int, run: Run) -> list[Integers]:
     """k-means++: each seed is the best of a few rows drawn by their distance from earlier seeds."""
+    X, weights, trials = sample.X, sample.weights, 2 + int(np.log(k))
+    if isinstance(X, np.ndarray):
+        X = X - X[0]  # so that the squares below do not cancel
+    lengths = squared_lengths(X) if isinstance(X, np.ndarray) else X.multiply(X).sum(axis=1)
 
-    def __init__(self, sample: Block) -> None:
-        self.sample = sample
-        X = sample.X
-        if isinstance(X, np.ndarray):
-            self.X: Design = X - X[0]  # so that the squares below do not cancel
-            self.lengths = squared_lengths(self.X)
-        else:
-            self.X, self.lengths = X, X.multiply(X).sum(axis=1)
-
-    def draw(self, k: int, random: np.random.Generator, run: Run) -> Matrix:
-        weights = self.sample.weights
-        nearest = np.full(len(weights), np.inf)
-        chances, trials, seeds = weights, 1, []
-        for _ in range(k):
-            ladder = np.cumsum(chances)
-            candidates = np.searchsorted(ladder, random.random(trials) * ladder[-1])
-            distances: Matrix = (-2 * dense(self.X[candidates])) @ self.X.T
-            distances += self.lengths
-            distances += self.lengths[candidates, None]
-            np.minimum(distances, nearest, out=distances)
-            best = np.argmin(distances @ weights)
-            nearest = np.maximum(distances[best], 0)
-            seeds.append(candidates[best])
-            chances, trials = nearest * weights, 2 + int(np.log(k))
+    def draw(starts: Integers) -> Integers:
+        randoms, each = [run.random(start) for start in starts], np.arange(len(starts))
+        nearest = np.full((len(starts), len(weights)), np.inf)
+        seeds = np.empty((len(starts), k), np.int64)
+        for step in range(k):
+            chances = nearest * weights if step else np.broadcast_to(weights, nearest.shape)
+            candidates = np.array(
+                [
+                    np.searchsorted(ladder, random.random(trials if step else 1) * ladder[-1])
+                    for ladder, random in zip(np.cumsum(chances, axis=1), randoms, strict=True)
+                ]
+            )
+            products = (-2 * dense(X[candidates.ravel()])) @ X.T
+            distances = np.ascontiguousarray(products).reshape(*candidates.shape, -1)
+            distances += lengths
+            distances += lengths[candidates, None]
+            np.minimum(distances, nearest[:, None], out=distances)
+            best = np.argmin(distances @ weights, axis=1)
+            nearest, seeds[:, step] = np.maximum(distances[each, best], 0), candidates[each, best]
             run.report(0)
-        return dense(self.sample.X[seeds])
+        return seeds
+
+    # Starts that are drawn together share each pass over the rows.
+    size = min(
+        _MOST_STARTS_AT_ONCE, max(X.size, _MOST_DISTANCES_AT_ONCE) // (trials * len(weights))
+    )
+    groups = np.array_split(np.arange(restarts), -(-restarts // max(size, 1)))
+    return [seeds for group in parallel(draw, groups) for seeds in group]
