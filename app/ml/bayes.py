@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from app.arrays import Design, Integers, Matrix, Vector
-from app.ml.data import Block
+from app.ml.data import Block, Data
 from app.ml.kernel import kernel
 from app.ml.optimize.rows import Rows, column_of, rows_of
 from app.ml.stored import Stored
@@ -74,13 +74,21 @@ def tally(block: Block, classes: int, presence: bool) -> Tally:
     return found
 
 
-def scatter_about(block: Block, means: Matrix) -> Matrix:
-    """A step."""
-    scatter, stored, rows = np.zeros(means.shape), np.zeros(means.shape), np.zeros(len(means))
-    _scatter(rows_of(block.X), block.y, block.weights, means, scatter, stored, rows)
+def refined_moments(data: Data, found: Tally) -> tuple[Matrix, Matrix]:
+    """Sums and scatter from a second pass, which also finds the first one's rounding error."""
+    sizes = np.where(found.rows > 0, found.rows, 1.0)[:, None]
+    means = found.sums / sizes
     with np.errstate(over="ignore", invalid="ignore"):
-        # The zeros that a sparse matrix leaves out.
-        return scatter + (rows[:, None] - stored) * means * means
+        drift, scatter = data.sum(_gaps_from, means)
+        return means * sizes + drift, np.maximum(scatter - drift * drift / sizes, 0.0)
+
+
+def _gaps_from(block: Block, means: Matrix) -> tuple[Matrix, Matrix]:
+    (drift, scatter, stored), rows = np.zeros((3, *means.shape)), np.zeros(len(means))
+    _add_gaps(rows_of(block.X), block.y, block.weights, means, drift, scatter, stored, rows)
+    zeros_left_out = rows[:, None] - stored
+    with np.errstate(over="ignore", invalid="ignore"):
+        return drift - zeros_left_out * means, scatter + zeros_left_out * means * means
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,11 +159,12 @@ def _tally(
 
 
 @kernel
-def _scatter(
+def _add_gaps(
     rows: Rows,
     y: Vector,
     weights: Vector,
     means: Matrix,
+    drift: Matrix,
     scatter: Matrix,
     stored: Matrix,
     class_rows: Vector,
@@ -166,6 +175,7 @@ def _scatter(
         for cell in range(rows.starts[row], rows.starts[row + 1]):
             column = np.uint64(column_of(rows, row, cell))
             gap = rows.values[np.uint64(cell)] - means[label, column]
+            drift[label, column] += weight * gap
             scatter[label, column] += weight * gap * gap
             stored[label, column] += weight
 

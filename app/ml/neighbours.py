@@ -14,7 +14,7 @@ import scipy
 from app.arrays import Design, Integers, Matrix, Matrix32, Vector
 from app.ml.kernel import kernel, vector_kernel
 from app.ml.optimize.rows import Rows, rows_of
-from app.ml.pairwise import Points
+from app.ml.pairwise import Points, own_overlaps
 from app.ml.threads import CORES, parallel
 
 _MOST_TREE_FEATURES = 6
@@ -29,24 +29,23 @@ _SAMPLE_ROWS = 256
 _ROUNDING = float(np.finfo(np.float32).eps)
 _UNDERFLOW = 1e-30
 _LARGEST_SQUARE = 1e30
+_LEAST_EXPONENT = -1000
 _TIE = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
 class NeighbourIndex:
-    X: Design  # if sparse, with sorted indices
+    X: Design  # if sparse, with sorted indices and none repeated
 
     def nearest(self, queries: Design, k: int) -> tuple[Integers, Matrix]:
         """For each query, the places of its neighbours and their distances, nearest first."""
         count, (stored, width) = queries.shape[0], self.X.shape
-        if not isinstance(queries, np.ndarray):
-            queries = queries.sorted_indices()
-        narrow = isinstance(self.X, np.ndarray) and width <= _MOST_TREE_FEATURES
-        if narrow and stored > max(k, _FEWEST_TREE_ROWS):
+        if not isinstance(self.X, np.ndarray):
+            search, most = self._scan_sparse, _SPARSE_TILE_CELLS // stored + 1
+        elif width <= _MOST_TREE_FEATURES and stored > max(k, _FEWEST_TREE_ROWS):
             search, most = self._search_tree, _TREE_BATCH
         else:
-            search = self._scan
-            most = _BATCH if isinstance(self.X, np.ndarray) else _SPARSE_TILE_CELLS // stored + 1
+            search, most = self._scan, _BATCH
         size = min(max(-(-count // CORES), _FEWEST_BATCH), most)
         if count <= size:
             places, squares = search(queries, k)
@@ -62,13 +61,15 @@ class NeighbourIndex:
     @cached_property
     def _frame(self) -> tuple[Vector, float]:
         """A centre, and a power of two that brings the usual distance from it near 1."""
-        if not isinstance(self.X, np.ndarray):
-            return np.empty(0), 1.0
-        sample = self.X[:: len(self.X) // _SAMPLE_ROWS + 1]
-        centre = np.sort(sample, axis=0)[len(sample) // 2]
-        reach = np.sort(np.abs(sample / 2 - centre / 2).max(axis=1))
-        usual = reach[reach > 0][np.count_nonzero(reach) // 2] if reach.any() else 1.0
-        return centre, 2.0 ** -max(int(np.frexp(usual)[1]), -1000)
+        if isinstance(self.X, np.ndarray):
+            sample = self.X[:: len(self.X) // _SAMPLE_ROWS + 1]
+            centre = np.sort(sample, axis=0)[len(sample) // 2]
+            reach = np.abs(sample / 2 - centre / 2).max(axis=1)
+        else:
+            centre, reach = np.empty(0), np.abs(self.X.data[:: self.X.nnz // _SAMPLE_ROWS + 1])
+        reach = np.sort(reach[reach > 0])
+        usual = reach[len(reach) // 2] if len(reach) else 1.0
+        return centre, 2.0 ** -max(int(np.frexp(usual)[1]), _LEAST_EXPONENT)
 
     @cached_property
     def _tree(self) -> Any:
@@ -76,7 +77,7 @@ class NeighbourIndex:
 
     @cached_property
     def _points(self) -> Points:
-        return Points(self.X)
+        return Points(self.X * self._frame[1])
 
     @cached_property
     def _compact(self) -> Matrix32:
@@ -108,19 +109,23 @@ class NeighbourIndex:
                     whole[unsure[chosen]] = part[copies[chosen] - start]
         return found
 
-    def _scan(self, queries: Design, k: int) -> tuple[Integers, Matrix]:
+    def _scan_sparse(self, queries: Any, k: int) -> tuple[Integers, Matrix]:
+        queries, unit = queries.copy(), self._frame[1]
+        queries.sum_duplicates()
         found = _nobody(queries.shape[0], k)
-        exact = rows_of(queries), self._rows, self._frame[1]
-        if not isinstance(queries, np.ndarray):
-            bounds = np.empty((queries.shape[0], self.X.shape[0]), np.float32)
+        bounds = np.empty((queries.shape[0], self.X.shape[0]), np.float32)
+        with np.errstate(all="ignore"):
+            scaled = queries * unit
+            own = _usable(own_overlaps(scaled) * self._shrink).astype(np.float32)
+            scaled.data *= -2.0
             lengths = _usable(self._points.own_overlaps * self._shrink)
-            own = _usable(Points(queries).own_overlaps * self._shrink).astype(np.float32)
-            with np.errstate(all="ignore"):
-                products = self._points.overlaps(queries)
-                products *= -2.0
-                np.add(products, lengths, out=bounds)
-            _sift(bounds, own, 0, *exact, *found)
-            return found
+            np.add(self._points.overlaps(scaled), lengths, out=bounds)
+        _sift(bounds, own, 0, rows_of(queries), self._rows, unit, *found)
+        return found
+
+    def _scan(self, queries: Matrix, k: int) -> tuple[Integers, Matrix]:
+        found = _nobody(len(queries), k)
+        exact = rows_of(queries), self._rows, self._frame[1]
         compact, stored = self._compacted(queries), self._compact
         own, size = compact[:, -1].copy(), _TILE_CELLS // len(queries)
         with np.errstate(all="ignore"):
@@ -224,6 +229,6 @@ def _squared_distance(left: Rows, left_row: int, right: Rows, right_row: int, un
         on_left = there == stop or (here < end and left.columns[here] <= right.columns[there])
         on_right = here == end or (there < stop and right.columns[there] <= left.columns[here])
         gap = (left.values[here] if on_left else 0.0) - (right.values[there] if on_right else 0.0)
-        total += gap * gap
+        total += (gap * unit) ** 2
         here, there = here + one if on_left else here, there + one if on_right else there
     return total

@@ -18,6 +18,13 @@ HARMONIC_MEAN = 1  # 2ab / (a + b)
 MINIMUM = 2
 
 
+def own_overlaps(X: Design, overlap: int = PRODUCT) -> Vector:
+    """Each row's overlap with itself: for PRODUCT, its squared length."""
+    totals = np.empty(X.shape[0])
+    _own_overlaps(rows_of(X), overlap, totals)
+    return totals
+
+
 @dataclass(frozen=True, eq=False)
 class Points:
     """Rows, with what is worth keeping between comparisons."""
@@ -27,10 +34,7 @@ class Points:
 
     @cached_property
     def own_overlaps(self) -> Vector:
-        """Each row's overlap with itself: for PRODUCT, its squared length."""
-        totals = np.empty(self.X.shape[0])
-        _own_overlaps(rows_of(self.X), self.overlap, totals)
-        return totals
+        return own_overlaps(self.X, self.overlap)
 
     @cached_property
     def _by_column(self) -> Rows:

@@ -70,8 +70,8 @@ class Knn(Estimator[KnnParams]):
     def fit(cls, data: Data, params: KnnParams, run: Run) -> Self:
         run.report(0.0)
         block = (data if data.weights.all() else data.subset(data.weights > 0)).collect()
-        if data.sparse:
-            block.X.sort_indices()
+        if not isinstance(block.X, np.ndarray):
+            block.X.sum_duplicates()
         k = min(params.k, len(block.y))
         if k < params.k:
             run.note(f"There are only {k} rows to learn from, so k is {k} and not {params.k}.")

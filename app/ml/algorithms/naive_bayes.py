@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import ConfigDict, Field
 
-from app.arrays import Design, Integers, Mask, Matrix
+from app.arrays import Array, Design, Integers, Mask, Matrix, Vector
 from app.errors import InvalidInput
 from app.ml.bayes import (
     BERNOULLI,
@@ -17,7 +17,7 @@ from app.ml.bayes import (
     Counts,
     Likelihoods,
     Tally,
-    scatter_about,
+    refined_moments,
     tally,
 )
 from app.ml.data import Data
@@ -85,13 +85,12 @@ class NaiveBayes(Estimator[NaiveBayesParams]):
             'has negative values, which cannot be counts. Set distribution to "auto".',
         )
         run.report(0.5)
-        scatter, gaussian = np.zeros(found.sums.shape), distributions == GAUSSIAN
-        if gaussian.any():
-            means = found.sums / np.where(found.rows > 0, found.rows, 1.0)[:, None]
-            scatter = np.where(gaussian, data.sum(scatter_about, means), 0.0)
-            _check_size(np.sqrt(np.abs(scatter)), features)
+        sums, scatter = found.sums, np.zeros(found.sums.shape)
+        if (gaussian := distributions == GAUSSIAN).any():
+            sums, scatter = np.where(gaussian, refined_moments(data, found), (sums, scatter))
+            _check_size(np.sqrt(scatter), features)
         run.report(1.0)
-        return cls(Counts(distributions, groups, found.rows, found.sums, scatter), params.smoothing)
+        return cls(Counts(distributions, groups, found.rows, sums, scatter), params.smoothing)
 
     @cached_property
     def _likelihoods(self) -> Likelihoods:
@@ -128,9 +127,8 @@ class NaiveBayes(Estimator[NaiveBayesParams]):
 
 
 def _distributions(found: Tally, features: Features, rows: int) -> Integers:
-    def over_source(values: Matrix | None) -> Matrix:
-        totals: Matrix = np.bincount(features.source_of, values)[features.source_of]
-        return totals
+    def over_source(values: Vector | None) -> Array:
+        return np.bincount(features.source_of, values)[features.source_of]
 
     size, filled = over_source(None), over_source(found.nonzero)
     flags = found.nonzero == found.ones
@@ -159,7 +157,7 @@ def _telling_words(log_chances: Matrix, columns: Integers, legend: Legend) -> di
 
 def _check_size(table: Matrix, features: Features) -> None:
     _refuse_any(
-        ~(np.abs(table) < _LARGEST_SUM).all(axis=0),
+        ~(np.abs(table).max(axis=0) < _LARGEST_SUM),
         features,
         'holds numbers too large to square. Set prepare.scale to "standard", or leave it out.',
     )

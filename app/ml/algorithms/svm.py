@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import ConfigDict, Field, model_validator
 
-from app.arrays import Design, Matrix, Vector
+from app.arrays import Design, Matrix
 from app.errors import InvalidInput, quoted
 from app.ml.calibration import fit_with_slope
 from app.ml.data import Block, Data
@@ -16,18 +16,14 @@ from app.ml.linear import LinearWeights
 from app.ml.optimize.losses import HINGE
 from app.ml.optimize.objective import LinearObjective
 from app.ml.optimize.sgd import fit_by_sgd
-from app.ml.pairwise import PRODUCT, Points
+from app.ml.pairwise import PRODUCT, own_overlaps
 from app.ml.probabilities import from_scores, likeliest
 from app.ml.run import Run
-from app.ml.svm.coordinates import CoordinateDescent
-from app.ml.svm.decomposition import MOST_ROWS_KEPT, Decomposition
+from app.ml.svm.decomposition import MOST_ROWS_KEPT
 from app.ml.svm.expansion import Expansion
-from app.ml.svm.machine import Machine, Solver
-from app.ml.svm.newton import Newton
-from app.ml.svm.similarity import LARGEST, OVERLAPS, Similarity, SimilarityName
-from app.ml.svm.training import Training
+from app.ml.svm.similarity import LARGEST, OVERLAPS, SimilarityName
+from app.ml.svm.training import Training, fit_expansion, fit_weights
 
-_MOST_FEATURES_FOR_NEWTON = 300
 _FEWEST_ITERATIONS = 1000
 _ROWS_PER_ITERATION = 10
 _SGD_PASSES = 200
@@ -130,16 +126,14 @@ class SvmParams(Params):
         kept = min(shape.rows, MOST_ROWS_KEPT) ** 2 if self.kernel in OVERLAPS else 0
         return 8.0 * (copies + kept + machines * _VECTORS_PER_MACHINE * (shape.rows + shape.width))
 
-    def training(self, solver: Solver, rows: int) -> Training:
+    def training(self, rows: int) -> Training:
         iterations = self.max_iterations or _FEWEST_ITERATIONS + rows // _ROWS_PER_ITERATION
-        return Training(solver, self.c, self.tolerance, iterations)
+        return Training(self.c, self.tolerance, iterations)
 
 
 @dataclass(frozen=True, eq=False)
 class Svm(Estimator[SvmParams]):
     """Has either `linear` or `expansion`. Substrings are features, so a string kernel is linear."""
-
-    predicts_slowly = True
 
     linear: LinearWeights | None
     expansion: Expansion | None
@@ -160,24 +154,12 @@ class Svm(Estimator[SvmParams]):
             return cls._fit_by_sgd(data, params, run)
         X, linear, expansion = data.collect().X, None, None
         _check_values(X, params.kernel, features)
-        centre = None
-        if not data.sparse and params.kernel in ("linear", "string", "gaussian"):
-            centre = X.mean(axis=0)
-            X -= centre
+        training = params.training(data.count)
         if params.kernel == "linear" or params.kernel == "string":
-            narrow = data.width <= _MOST_FEATURES_FOR_NEWTON
-            solver = Newton.of(X) if narrow else CoordinateDescent(Points(X), run)
-            machines, slope = params.training(solver, data.count).fit(data, True, run)
-            weights = np.column_stack([machine.weights for machine in machines])
-            shift = 0.0 if centre is None else centre @ weights
-            linear = LinearWeights(weights, _intercepts(machines) - shift)
+            linear, machines, slope = fit_weights(X, data, training, run)
         else:
-            similarity = _similarity(X, params.kernel, params)
-            dual = Decomposition.of(X, similarity, run.part(0.0, 0.1))
-            machines, slope = params.training(dual, data.count).fit(data, False, run.part(0.1, 1.0))
-            signed = np.column_stack([machine.alphas * machine.signs for machine in machines])
-            used = signed.any(axis=1)
-            expansion = Expansion(similarity, centre, X[used], signed[used], _intercepts(machines))
+            kernel = params.kernel, params.sigma, params.degree or _CUBIC
+            expansion, machines, slope = fit_expansion(X, data, *kernel, training, run)
         support = int(np.any([machine.alphas > 0 for machine in machines], axis=0).sum())
         objective = sum(machine.dual_objective() for machine in machines)
         return cls(linear, expansion, slope, data.legend.target.positive, support, objective)
@@ -198,6 +180,10 @@ class Svm(Estimator[SvmParams]):
         linear, slope = fit_with_slope(descend, data, run)
         positive = data.legend.target.positive
         return cls(linear, None, slope, positive, data.sum(_within_margin, linear, positive), None)
+
+    @property
+    def predicts_slowly(self) -> bool:  # type: ignore[override]
+        return self.expansion is not None
 
     def scores(self, X: Design) -> Matrix:
         model = self.linear or self.expansion
@@ -223,12 +209,8 @@ class Svm(Estimator[SvmParams]):
         return self.linear.explain(X, legend) if self.linear else {}
 
 
-def _intercepts(machines: list[Machine]) -> Vector:
-    return np.array([machine.intercept() for machine in machines])
-
-
 def _check_values(X: Design, kernel: str, features: Features) -> None:
-    if not Points(X).own_overlaps.max() < LARGEST:
+    if not own_overlaps(X).max() < LARGEST:
         raise InvalidInput(
             f'Feature "{features.names[abs(X).argmax() % X.shape[1]]}" holds numbers too large for '
             'an SVM. Set prepare.scale to "standard", or leave the column out.'
@@ -237,20 +219,8 @@ def _check_values(X: Design, kernel: str, features: Features) -> None:
         raise InvalidInput(
             f'The {kernel} kernel compares amounts of at least 0, but feature "'
             f'{features.names[X.argmin() % X.shape[1]]}" has negative values. Leave it out, '
-            'keep prepare.scale at "none", or choose the gaussian kernel.'
+            'set prepare.scale to "range", or choose the gaussian kernel.'
         )
-
-
-def _similarity(X: Design, name: SimilarityName, params: SvmParams) -> Similarity:
-    degree = params.degree or _CUBIC
-    if params.sigma is not None:
-        return Similarity(name, 0.5 / params.sigma**2, degree)
-    # A polynomial is not centred, so its products are measured from 0.
-    mean = X.mean(axis=0)[None] * (name != "polynomial")
-    rows, centre = Points(X, OVERLAPS[name]), Points(mean, OVERLAPS[name])
-    size = float(rows.own_overlaps.mean() + centre.own_overlaps[0])
-    spread = size - 2 * float(centre.overlaps(X).mean())
-    return Similarity(name, 1 / spread if spread > max(size * 1e-12, 1 / LARGEST) else 1.0, degree)
 
 
 def _within_margin(block: Block, linear: LinearWeights, positive: int) -> int:

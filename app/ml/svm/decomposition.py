@@ -20,9 +20,12 @@ from app.ml.svm.machine import Machine
 from app.ml.svm.similarity import Similarity
 from app.ml.threads import parallel
 
-# Up to this many rows the whole kernel matrix is kept, for all classes and folds to share.
+# Up to this many rows the whole kernel matrix may be kept, for all classes and folds to share.
 MOST_ROWS_KEPT = 5000
-_WORKING_SET = 384
+# One machine on narrow rows works out what it needs faster than that matrix can be filled.
+_MOST_ROWS_ALWAYS_KEPT = 2000
+_MOST_NARROW_CELLS = 64
+_WORKING_SET = 768
 _STRIPE_ROWS = 128
 _MOST_PAIRS = 10_000
 # A part of the problem is solved until its error is this share of the whole's.
@@ -38,9 +41,10 @@ class Decomposition:
     whole: Matrix | None
 
     @classmethod
-    def of(cls, X: Design, similarity: Similarity, run: Run) -> Self:
+    def of(cls, X: Design, similarity: Similarity, one_machine: bool, run: Run) -> Self:
         count = X.shape[0]
-        if count > MOST_ROWS_KEPT:
+        cheap = one_machine and isinstance(X, np.ndarray) and X.shape[1] <= _MOST_NARROW_CELLS
+        if count > (_MOST_ROWS_ALWAYS_KEPT if cheap else MOST_ROWS_KEPT):
             return cls(X, similarity, None)
         whole = np.empty((count, count))
 
@@ -63,6 +67,8 @@ class Decomposition:
         if self.whole is None:
             X = self.X[rows]
             return self.similarity.between(X, self.similarity.points(X))
+        if len(rows) == len(self.whole):
+            return self.whole
         values = np.empty((len(rows), len(rows)))
         _gather(self.whole, rows, values)
         return values

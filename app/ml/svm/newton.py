@@ -22,9 +22,9 @@ _FIRST_ZONE = 2.0
 _WARM_ZONE = 0.1
 _NARROWEST_ZONE = 1e-4
 _NARROWING = 0.25
-# The last digits cost only a step or two, so take them.
-_FURTHER_ACCURACY = 1e-3
 _CHUNK_ROWS = 4096
+_FEWEST_CELLS_FOR_THREADS = 2**20
+_PARTS = 8
 _JITTER = 1e-13
 _INTERCEPT_DAMPING = 1e-6
 _MOST_LINE_TRIALS = 60
@@ -49,7 +49,7 @@ class Newton:
         shortfalls = 1 - signs * (machine.scores + point[-1])
         zone, error = _WARM_ZONE if warm else _FIRST_ZONE, _FIRST_ZONE
         anchors, pull = alphas.copy(), self.X.T @ (alphas * signs)
-        inside, tolerance = np.empty(len(signs), np.int64), tolerance * _FURTHER_ACCURACY
+        inside = np.empty(len(signs), np.int64)
         round_over = exact = machine.converged = False
         for _ in range(iterations):
             state = rows, signs, costs, shortfalls, anchors, alphas, pull, inside
@@ -65,7 +65,7 @@ class Newton:
             descent = pull.copy()
             descent[:-1] -= weights
             direction = np.linalg.solve(self._hessian(inside[:count], costs, zone), descent)
-            rates = signs * (self.X @ direction)
+            rates = signs * self._scores(direction)
             slope, bend = float(descent @ direction), float(direction[:-1] @ direction[:-1])
             length = _line_search(costs, shortfalls, anchors, alphas, rates, zone, slope, bend)
             point += length * direction
@@ -76,6 +76,11 @@ class Newton:
             round_over = exact or reach < zone
             yield error
         machine.weights, machine.scores = point[:-1], signs * (1 - shortfalls) - point[-1]
+
+    def _scores(self, point: Vector) -> Vector:
+        if not isinstance(self.X, np.ndarray) or self.X.size < _FEWEST_CELLS_FOR_THREADS:
+            return self.X @ point
+        return np.concatenate(list(parallel(lambda X: X @ point, np.array_split(self.X, _PARTS))))
 
     def _hessian(self, inside: Integers, costs: Vector, zone: float) -> Matrix:
         def products(start: int) -> Matrix:

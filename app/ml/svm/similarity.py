@@ -1,13 +1,13 @@
 """Kernel functions, called similarities here since a `kernel` in this code is a compiled loop."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
 from app.arrays import Design, Matrix, Vector
 from app.ml.kernel import vector_kernel
-from app.ml.pairwise import HARMONIC_MEAN, MINIMUM, PRODUCT, Points
+from app.ml.pairwise import HARMONIC_MEAN, MINIMUM, PRODUCT, Points, own_overlaps
 from app.ml.stored import Stored
 from app.ml.threads import parallel
 
@@ -23,8 +23,9 @@ OVERLAPS = {
 _TILE_CELLS = 2**16
 _FEWEST_TILE_ROWS = 64
 _TILES_PER_TASK = 4
-# As good as 0, and clear of the subnormal numbers on which arithmetic crawls.
-_LEAST_EXPONENT = -300.0
+_LEAST_EXPONENT = -64.0  # as good as 0 beside a row's similarity to itself, which is 1
+_SQUARINGS = 8
+_ROUNDING = 1e-12
 LARGEST = 1e150
 
 
@@ -34,6 +35,17 @@ class Similarity(Stored):
     gamma: float  # 1 / (2 sigma²)
     degree: int
 
+    @classmethod
+    def suited_to(cls, X: Design, name: SimilarityName, sigma: float | None, degree: int) -> Self:
+        """Without a sigma, gamma is 1 over the rows' mean distance from their centre."""
+        if sigma is not None:
+            return cls(name, 0.5 / sigma**2, degree)
+        # A polynomial's products are measured from 0.
+        centre = Points(X.mean(axis=0)[None] * (name != "polynomial"), OVERLAPS[name])
+        size = float(own_overlaps(X, centre.overlap).mean() + centre.own_overlaps[0])
+        spread = size - 2 * float(centre.overlaps(X).mean())
+        return cls(name, 1 / spread if spread > max(size * _ROUNDING, 1 / LARGEST) else 1.0, degree)
+
     def points(self, X: Design) -> Points:
         return Points(X, OVERLAPS[self.name])
 
@@ -42,8 +54,7 @@ class Similarity(Stored):
         if self.name == "polynomial":
             _raise(values.reshape(-1), self.gamma, self.degree)
         elif self.name != "histogram_intersection":
-            _to_exponents(values, self.points(X).own_overlaps, others.own_overlaps, self.gamma)
-            np.exp(values, out=values)
+            _decay(values, own_overlaps(X, others.overlap), others.own_overlaps, self.gamma)
         return values
 
     def sums(self, X: Design, others: Points, coefficients: Matrix) -> Matrix:
@@ -63,14 +74,23 @@ class Similarity(Stored):
 
 
 @vector_kernel
-def _to_exponents(overlaps: Matrix, own: Vector, others_own: Vector, gamma: float) -> None:
-    """Both ‖a − b‖² and Σ (a − b)² / (a + b) are own overlaps less twice the shared one."""
+def _decay(overlaps: Matrix, own: Vector, others_own: Vector, gamma: float) -> None:
+    """Turn overlaps into exp(−gamma · distance), to within 1e-13.
+
+    Both ‖a − b‖² and Σ (a − b)² / (a + b) are the own overlaps less twice the shared one. The
+    library's exp does not use SIMD and would take most of a fit, so this squares a short series.
+    """
     for row in range(len(own)):
         line, own_overlap = overlaps[row], own[row]
         for other in range(len(others_own)):
             exponent = gamma * (2.0 * line[other] - own_overlap - others_own[other])
             # Written so that the NaN of an overflow counts as far away.
-            line[other] = min(exponent, 0.0) if exponent > _LEAST_EXPONENT else _LEAST_EXPONENT
+            exponent = min(exponent, 0.0) if exponent > _LEAST_EXPONENT else _LEAST_EXPONENT
+            x = exponent / (1 << _SQUARINGS)
+            power = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x / 720)))))
+            for _ in range(_SQUARINGS):
+                power *= power
+            line[other] = power
 
 
 @vector_kernel

@@ -2,37 +2,52 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+import scipy
 
-from app.arrays import Mask, Matrix
+from app.arrays import Design, Mask, Matrix, Vector
 from app.ml.calibration import calibration_folds, fit_slope
 from app.ml.data import Data
+from app.ml.linear import LinearWeights
+from app.ml.pairwise import Points
 from app.ml.run import Run
+from app.ml.svm.coordinates import CoordinateDescent
+from app.ml.svm.decomposition import Decomposition
+from app.ml.svm.expansion import Expansion
 from app.ml.svm.machine import Machine, Solver
+from app.ml.svm.newton import Newton
+from app.ml.svm.similarity import Similarity, SimilarityName
 from app.ml.threads import parallel
 
 # The worst error in a margin when all weights are 0.
 _FIRST_ERROR = 2.0
 # Held-out scores this close are good enough to fit a slope to.
-_TRIAL_TOLERANCE = 0.05
+_TRIAL_TOLERANCE = 0.1
 _FEWEST_ROWS_FOR_THREADS = 1000
+_MOST_FEATURES_FOR_NEWTON = 300
+_MOST_FEATURES_FOR_RELAY = 1200
+_FIRST_LEG = 20
+# The last digits cost Newton's method only a few steps, so it goes further than asked.
+_NEWTON_ACCURACY = 1e-3
+_FINEST_TOLERANCE = 1e-9
+_MOST_FILLED_FOR_SPARSE = 0.15
 
 
 @dataclass(frozen=True)
 class Training:
-    solver: Solver
     c: float
     tolerance: float
     iterations: int
 
-    def fit(self, data: Data, linear: bool, run: Run) -> tuple[list[Machine], float]:
+    def fit(self, solver: Solver, data: Data, run: Run) -> tuple[list[Machine], float]:
         """The fit on all rows carries on from the last fold's, so calibration costs little."""
         target, y, weights = data.legend.target, data.y, data.weights
         classes = [target.positive] if target.binary else range(len(target.classes))
         signs, costs = [np.where(y == each, 1.0, -1.0) for each in classes], self.c * weights
-        folds = calibration_folds(data, run.seed, linear)
+        folds = calibration_folds(data, run.seed, linear=isinstance(solver, Newton))
         trials = [
             [Machine.untrained(each, fold_costs, data.width) for each in signs]
             for fold_costs in [costs * ~held for held in folds] or [costs]
@@ -40,12 +55,12 @@ class Training:
         stage = len(folds) / (len(folds) + 0.5)
         if folds:
             everything = [machine for trial in trials for machine in trial]
-            self._solve(everything, _TRIAL_TOLERANCE, run.trial(0.0, stage))
+            self._solve(solver, everything, _TRIAL_TOLERANCE, run.trial(0.0, stage))
         scores = [_scores(trial, held) for trial, held in zip(trials, folds, strict=False)]
         machines = trials[-1]
         for machine in machines:
             machine.costs = costs
-        self._solve(machines, self.tolerance, run.part(stage, 1.0))
+        self._solve(solver, machines, self.tolerance, run.part(stage, 1.0))
         if not all(machine.converged for machine in machines):
             run.note(
                 f"The SVM stopped after {self.iterations} iterations, short of its optimum. "
@@ -55,9 +70,9 @@ class Training:
         all_scores = np.concatenate(scores) if folds else _scores(machines, np.full(len(y), True))
         return machines, fit_slope(all_scores, y[scored], weights[scored], target.positive)
 
-    def _solve(self, machines: list[Machine], tolerance: float, run: Run) -> None:
+    def _solve(self, solver: Solver, machines: list[Machine], tolerance: float, run: Run) -> None:
         """Take all machines forward together, so that this thread can report between steps."""
-        solving = [self.solver.solve(each, tolerance, self.iterations) for each in machines]
+        solving = [solver.solve(each, tolerance, self.iterations) for each in machines]
         spread = parallel if len(machines[0].signs) >= _FEWEST_ROWS_FOR_THREADS else map
         done, whole_way = 0.0, math.log(_FIRST_ERROR / tolerance)
         while solving:
@@ -68,6 +83,85 @@ class Training:
             solving = [each for each, error in zip(solving, errors, strict=True) if error >= 0]
             done = max(done, math.log(_FIRST_ERROR / max(*errors, tolerance)) / whole_way)
             run.report(done, sum(machine.objective for machine in machines))
+
+
+@dataclass(frozen=True, eq=False)
+class _Relay:
+    """Coordinate descent is the faster on easy problems. Newton's method finishes the hard ones."""
+
+    descent: CoordinateDescent
+
+    @cached_property
+    def _newton(self) -> Newton:
+        return Newton.of(self.descent.points.X)
+
+    def solve(self, machine: Machine, tolerance: float, iterations: int) -> Iterator[float]:
+        yield from self.descent.solve(machine, tolerance, min(iterations, _FIRST_LEG))
+        if not machine.converged and iterations > _FIRST_LEG:
+            yield from self._newton.solve(machine, tolerance, iterations - _FIRST_LEG)
+
+
+def fit_weights(
+    X: Design, data: Data, training: Training, run: Run
+) -> tuple[LinearWeights, list[Machine], float]:
+    """`X` is a copy of the data's rows, which this may change."""
+    narrow = data.width <= _MOST_FEATURES_FOR_NEWTON
+    if not narrow and isinstance(X, np.ndarray):
+        X = _sparse_if_mostly_zero(X)
+    centre = _centre(X)
+    if narrow:
+        tolerance = max(training.tolerance * _NEWTON_ACCURACY, _FINEST_TOLERANCE)
+        machines, slope = replace(training, tolerance=tolerance).fit(Newton.of(X), data, run)
+    else:
+        descent = CoordinateDescent(Points(X), run)
+        solver = _Relay(descent) if data.width <= _MOST_FEATURES_FOR_RELAY else descent
+        machines, slope = training.fit(solver, data, run)
+    weights = np.column_stack([machine.weights for machine in machines])
+    shift = 0.0 if centre is None else centre @ weights
+    return LinearWeights(weights, _intercepts(machines) - shift), machines, slope
+
+
+def fit_expansion(
+    X: Design,
+    data: Data,
+    name: SimilarityName,
+    sigma: float | None,
+    degree: int,
+    training: Training,
+    run: Run,
+) -> tuple[Expansion, list[Machine], float]:
+    """`X` is a copy of the data's rows, which this may change."""
+    centre = _centre(X) if name == "gaussian" else None
+    similarity = Similarity.suited_to(X, name, sigma, degree)
+    solver = Decomposition.of(X, similarity, data.legend.target.binary, run.part(0.0, 0.1))
+    machines, slope = training.fit(solver, data, run.part(0.1, 1.0))
+    signed = np.column_stack([machine.alphas * machine.signs for machine in machines])
+    used = signed.any(axis=1)
+    expansion = Expansion(similarity, centre, X[used], signed[used], _intercepts(machines))
+    return expansion, machines, slope
+
+
+def _centre(X: Design) -> Vector | None:
+    """Take the mean from dense rows, in place, and return it."""
+    if not isinstance(X, np.ndarray):
+        return None
+    mean: Vector = X.mean(axis=0)
+    X -= mean
+    return mean
+
+
+def _sparse_if_mostly_zero(X: Matrix) -> Design:
+    filled = X != 0
+    if np.count_nonzero(filled) > _MOST_FILLED_FOR_SPARSE * X.size:
+        return X
+    # Several times faster than SciPy's own conversion.
+    cells = np.flatnonzero(filled)
+    starts = np.searchsorted(cells, np.arange(len(X) + 1) * X.shape[1])
+    return scipy.sparse.csr_array((X.ravel()[cells], cells % X.shape[1], starts), shape=X.shape)
+
+
+def _intercepts(machines: list[Machine]) -> Vector:
+    return np.array([machine.intercept() for machine in machines])
 
 
 def _advance(steps: Iterator[float]) -> float:
