@@ -13,7 +13,7 @@ from app.ml.data import Data
 from app.ml.estimator import Prediction, Shape
 from app.ml.optimize.fitting import PenalizedLinear, fit_each
 from app.ml.optimize.losses import LOGISTIC, SOFTMAX
-from app.ml.optimize.objective import class_factors
+from app.ml.optimize.objective import reweighted
 from app.ml.optimize.settings import (
     L1_HELP,
     L2_GRID,
@@ -86,7 +86,7 @@ class LogisticRegression(PenalizedLinear[LogisticRegressionParams]):
         params, target = params_list[0], data.legend.target
         loss = SOFTMAX if params.multiclass == "softmax" and not target.binary else LOGISTIC
         if params.class_weight:
-            data = class_factors(data, _factors(data, params.class_weight))
+            data = reweighted(data, _factors(data, params.class_weight)[data.y.astype(np.intp)])
         fits = fit_each(data, loss, params_list, run)
         return [cls(*fit, loss, target.positive, params.threshold) for fit in fits]
 
@@ -106,7 +106,8 @@ def _factors(data: Data, class_weight: ClassWeight) -> Vector:
     labels = [str(label) for label in data.legend.target.classes]
     if isinstance(class_weight, str):
         totals = np.bincount(data.y.astype(np.intp), data.weights, len(labels))
-        return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
+        even = float(totals[totals > 0].mean())
+        return even / np.where(totals > 0, totals, np.inf)
     # JSON keys are text, and spell a boolean in lower case.
     places = {label.casefold(): place for place, label in enumerate(labels)}
     factors = np.ones(len(labels))

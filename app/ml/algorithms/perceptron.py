@@ -14,7 +14,7 @@ class PerceptronParams(MistakeParams):
     """A linear classifier that adds each row it gets wrong to its weights.
 
     If a straight boundary parts the classes it finds one. Many classes are each set against the
-    rest. Its probabilities are a curve fitted to its scores on training rows, so prefer logistic
+    rest. Its probabilities are a curve fitted afterwards to its scores, so prefer logistic
     regression when they matter. Its cost history is the share of rows mistaken in each pass.
     """
 

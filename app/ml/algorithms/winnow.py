@@ -17,7 +17,7 @@ class WinnowParams(MistakeParams):
 
     It needs few mistakes when only a few of very many features matter, as with words or flags.
     Many classes are each set against the rest. Its probabilities are a curve fitted to its scores
-    on training rows. Its cost history is the share of rows mistaken in each pass.
+    afterwards. Its cost history is the share of rows mistaken in each pass.
     """
 
     model_config = ConfigDict(json_schema_extra={"examples": [{"name": "winnow"}]})

@@ -22,8 +22,6 @@ from app.ml.probabilities import softmax
 
 # Keeps a row that is fitted with certainty from making a sum of curvatures zero.
 _LEAST_CURVATURE = 1e-14
-# A pure diagonal overrates the steps of rare words, which come in correlated groups.
-_DIAGONAL_DAMPING = 1.0
 
 
 def newton_direction(objective: LinearObjective, l1: Vector | None, state: State) -> Vector:
@@ -100,7 +98,10 @@ def inverse_curvature(
     if diagonal:
         centre = sums[0] / mean_total * objective.intercept
         spread = np.maximum(sums[1] - mean_total * centre**2, _LEAST_CURVATURE * sums[1])
-        spread += objective.l2 + _DIAGONAL_DAMPING * np.median(spread)
+        if len(spread) > objective.data.count and not objective.l1:
+            # An even scale keeps steps within the span of the rows, where the answer lies.
+            spread[:] = spread.mean()
+        spread += objective.l2
         spread[spread == 0] = 1.0
         solve = (1 / spread[:, None]).__mul__
     else:

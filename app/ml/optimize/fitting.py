@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 
@@ -18,11 +18,18 @@ from app.ml.moments import block_moments
 from app.ml.optimize.least_squares import LeastSquares
 from app.ml.optimize.losses import SQUARED
 from app.ml.optimize.objective import LinearObjective, Penalty, shifted
-from app.ml.optimize.penalties import choose_l1, choose_l2, suits_gram, why_penalize
+from app.ml.optimize.penalties import (
+    choose_l1,
+    choose_l2,
+    fit_unless_separable,
+    suits_gram,
+    why_penalize,
+)
+from app.ml.optimize.row_span import RowSpan
 from app.ml.optimize.second_order import MOST_ITERATIONS, WarmSolver, balanced, newton
 from app.ml.optimize.settings import LinearParams
 from app.ml.optimize.sgd import fit_by_sgd
-from app.ml.optimize.solvers import Solution, follow, iterates, starting_state
+from app.ml.optimize.solvers import Solution, Solver, follow, iterates, starting_state
 from app.ml.run import Run
 from app.ml.stored import Stored
 
@@ -143,15 +150,15 @@ class _Fitter:
             reason = "the classes can be separated, so unpenalised weights would grow without end"
         if not reason:
             return penalty, self._solve(penalty, run)
-        penalty = Penalty(l2=choose_l2(self.objective, choosing))
+        penalty = Penalty(l2=choose_l2(self._within_span.objective, choosing))
         run.note(f"l2 = {penalty.l2:g} was chosen by validation, because {reason}.")
         return penalty, self._solve(penalty, rest)
 
     def _unless_separable(self, run: Run) -> Solution | None:
         """The fit with no penalty, if it is finite. The test is itself the default fit."""
-        probe, trial = WarmSolver(self.objective), run.trial(0, 0)
-        found = probe.fit(Penalty(), trial, stop_if_separable=True)
-        if probe.separable:
+        trial = run.trial(0, 0)
+        found = fit_unless_separable(self.objective, trial)
+        if found is None:
             return None
         settings = self.settings
         tuned = (settings.max_iterations, settings.tolerance, settings.initial_weights)
@@ -168,12 +175,23 @@ class _Fitter:
             state = starting_state(objective.problem(), self._start)
             run.report(1.0, state.cost)
             return Solution(state.point, state.cost, state.gradient, 0, False)
-        if solver == "normal_equation" or (
-            solver == "auto" and suits_gram(objective, penalty.l1 > 0)
-        ):
+        if solver == "normal_equation":
             return self._least_squares.fit(penalty, run)
         if solver == "auto":
-            return self._warm.fit(penalty, run)
+            return self._fastest(penalty, run)
+        return self._iterate(objective, solver, run)
+
+    def _fastest(self, penalty: Penalty, run: Run) -> Solution:
+        if not penalty.l1 and self.settings.initial_weights is None and self._span:
+            return self._span.widen(self._within_span._fastest(penalty, run))
+        if suits_gram(self.objective, penalty.l1 > 0):
+            return self._least_squares.fit(penalty, run)
+        return self._warm.fit(penalty, run)
+
+    def _iterate(
+        self, objective: LinearObjective, solver: Solver | Literal["sgd", "newton"], run: Run
+    ) -> Solution:
+        settings = self.settings
         most = settings.max_iterations or _DEFAULT_ITERATIONS.get(solver, MOST_ITERATIONS)
         tolerance = settings.tolerance
         if solver == "sgd":
@@ -194,6 +212,14 @@ class _Fitter:
             return replace(found, point=balanced(objective, found.point))
         steps = iterates(objective.problem(), first, solver, most, settings.learning_rate)
         return follow(steps, first, run, most, tolerance)
+
+    @cached_property
+    def _span(self) -> RowSpan | None:
+        return RowSpan.of(self.objective)
+
+    @cached_property
+    def _within_span(self) -> "_Fitter":
+        return _Fitter((self._span or self).objective, self.settings)
 
     @cached_property
     def _least_squares(self) -> LeastSquares:

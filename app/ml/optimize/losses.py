@@ -24,9 +24,12 @@ def pointwise(loss: int, y: float, score: float) -> tuple[float, float, float]:
     if loss == LOGISTIC:
         # exp(-|margin|) cannot overflow.
         small = math.exp(-abs(margin))
-        likelier = 1.0 / (1.0 + small)
+        total = 1.0 + small
+        likelier = 1.0 / total
         wrong = small * likelier if margin >= 0.0 else likelier
-        return math.log1p(small) + max(-margin, 0.0), -sign * wrong, small * likelier * likelier
+        # log1p(small) at a third of its price: the second term restores what the sum rounded off.
+        softplus = math.log(total) + (small - (total - 1.0)) * likelier
+        return softplus + max(-margin, 0.0), -sign * wrong, small * likelier * likelier
     shortfall = (1.0 if loss == HINGE else 0.0) - margin
     return (shortfall, -sign, 0.0) if shortfall >= 0.0 else (0.0, 0.0, 0.0)
 
@@ -46,26 +49,32 @@ def softmax_loss(label: int, scores: Vector, probabilities: Vector) -> float:
     for index in range(len(scores)):
         probabilities[index] = math.exp(scores[index] - top)
         total += probabilities[index]
+    share = 1.0 / total
     for index in range(len(scores)):
-        probabilities[index] /= total
+        probabilities[index] *= share
     return float(math.log(total) - own)
 
 
 @kernel
-def row_loss(loss: int, y: float, positive: int, scores: Vector) -> float:
-    """The loss of one row, whose `scores` are replaced by their slopes.
+def target_of(loss: int, y: float, positive: int, output: int, outputs: int) -> float:
+    """What `pointwise` takes as y, given a number or a class index.
 
-    `y` is a number or a class index. A lone score speaks of the class `positive`; several scores
-    each set one class against the rest, unless the loss is SOFTMAX.
+    A lone score speaks of the class `positive`, and each of several of its own class.
     """
+    own_class = positive if outputs == 1 else output
+    return y if loss == SQUARED else 1.0 if y == own_class else 0.0
+
+
+@kernel
+def row_loss(loss: int, y: float, positive: int, scores: Vector) -> float:
+    """The loss of one row, whose `scores` are replaced by their slopes."""
     if loss == SOFTMAX:
         total = softmax_loss(int(y), scores, scores)
         scores[int(y)] -= 1.0
         return total
     total = 0.0
     for output in range(len(scores)):
-        own_class = positive if len(scores) == 1 else output
-        wanted = y if loss == SQUARED else 1.0 if y == own_class else 0.0
+        wanted = target_of(loss, y, positive, output, len(scores))
         value, scores[output], _ = pointwise(loss, wanted, scores[output])
         total += value
     return total

@@ -13,6 +13,7 @@ import numpy as np
 from pydantic import Field
 
 from app.arrays import Design, Integers, Matrix, Vector
+from app.ml.calibration import fit_with_slope
 from app.ml.data import Block, Data
 from app.ml.estimator import Estimator, Params, Prediction, Shape
 from app.ml.kernel import kernel
@@ -31,8 +32,7 @@ _FEWEST_IDLE_PASSES = 3
 _FEWEST_IDLE_ROWS = 30_000
 _IMPROVEMENT = 0.98
 _MOST_HALVINGS = 30
-_CALIBRATION_ROWS = 2000
-_SHARPNESSES = np.geomspace(1 / 16, 64, 21)
+_LARGEST_FEATURE = 1e100
 
 
 class MistakeParams(Params):
@@ -68,33 +68,14 @@ class MistakeDriven(Estimator[P]):
 
     @classmethod
     def learn(cls, data: Data, params: P, run: Run, rate: float, multiplicative: bool) -> Self:
-        objective, block = LinearObjective(data, PERCEPTRON), data.collect()
-        rows, count, random = rows_of(block.X), data.count, run.random()
-        steps = block.weights * (rate / block.weights.mean())
-        # Intercepts come last. `lag` sums each change times the rows seen before it.
-        sums, weights, lag = np.zeros((3, objective.outputs, data.width + 1))
-        patience = max(_FEWEST_IDLE_PASSES, _FEWEST_IDLE_ROWS // count)
         mistakes: list[int] = []
-        fewest, idle = math.inf, 0
-        while len(mistakes) < params.max_iterations and idle < patience and fewest > 0:
-            order, seen = random.permutation(count), len(mistakes) * count
-            arguments = (order, objective.positive, seen, multiplicative, sums, weights, lag)
-            mistakes.append(_one_pass(rows, block.y, steps, *arguments))
-            fewest, idle = (
-                (mistakes[-1], 0) if mistakes[-1] < _IMPROVEMENT * fewest else (fewest, idle + 1)
-            )
-            run.report(len(mistakes) / params.max_iterations, mistakes[-1] / count)
-        lag *= params.average / (len(mistakes) * count)
-        linear = _as_linear(weights - lag)
-        for _ in range(_MOST_HALVINGS if mistakes[-1] == 0 else 0):
-            # Further passes would only draw the mean towards the last weights, which are right.
-            if _all_right(linear, block, objective.positive):
-                break
-            lag /= 2
-            linear = _as_linear(weights - lag)
-        sample = block.take(order[:_CALIBRATION_ROWS])
-        sharpness = _sharpness(linear, sample, objective.positive)
-        return cls(linear, objective.positive, rate, sharpness, mistakes)
+
+        def fit(rows: Data, stage: Run) -> LinearWeights:
+            linear, mistakes[:] = _learn(rows, params, stage, rate, multiplicative)
+            return linear
+
+        linear, sharpness = fit_with_slope(fit, data, run)
+        return cls(linear, data.legend.target.positive, rate, sharpness, mistakes)
 
     def predict(self, X: Design) -> Prediction:
         return likeliest(from_scores(self.linear.scores(X) * self.sharpness, self.positive))
@@ -107,31 +88,52 @@ class MistakeDriven(Estimator[P]):
         return self.linear.explain(X, legend)
 
 
+def _learn(
+    data: Data, params: MistakeParams, run: Run, rate: float, multiplicative: bool
+) -> tuple[LinearWeights, list[int]]:
+    objective, block = LinearObjective(data, PERCEPTRON), data.collect()
+    rows, count, random = rows_of(block.X), data.count, run.random()
+    if not max(rows.values.max(initial=0), -rows.values.min(initial=0)) < _LARGEST_FEATURE:
+        raise overflow()
+    steps = block.weights * (rate / block.weights.mean())
+    # Intercepts come last. `lag` sums each change times the rows seen before it.
+    sums, weights, lag = np.zeros((3, objective.outputs, data.width + 1))
+    patience = max(_FEWEST_IDLE_PASSES, _FEWEST_IDLE_ROWS // count)
+    mistakes: list[int] = []
+    fewest, idle = math.inf, 0
+    while len(mistakes) < params.max_iterations and idle < patience and fewest > 0:
+        order, seen = random.permutation(count), len(mistakes) * count
+        made = _one_pass(
+            rows,
+            block.y,
+            steps,
+            order,
+            objective.positive,
+            seen,
+            multiplicative,
+            sums,
+            weights,
+            lag,
+        )
+        mistakes.append(made)
+        fewest, idle = (made, 0) if made < _IMPROVEMENT * fewest else (fewest, idle + 1)
+        run.report(len(mistakes) / params.max_iterations, made / count)
+    lag *= params.average / (len(mistakes) * count)
+    for _ in range(_MOST_HALVINGS if mistakes[-1] == 0 else 0):
+        # Further passes would only draw the mean towards the last weights, which are right.
+        if _all_right(_as_linear(weights - lag), block, objective.positive):
+            break
+        lag /= 2
+    return _as_linear(weights - lag), mistakes
+
+
 def _as_linear(weights: Matrix) -> LinearWeights:
     return LinearWeights(weights[:, :-1].T.copy(), weights[:, -1].copy())
 
 
 def _all_right(linear: LinearWeights, block: Block, positive: int) -> bool:
-    with np.errstate(all="ignore"):
-        answers = from_scores(linear.scores(block.X), positive).argmax(axis=1)
+    answers = from_scores(linear.scores(block.X), positive).argmax(axis=1)
     return bool((answers == block.y)[block.weights > 0].all())
-
-
-def _sharpness(linear: LinearWeights, block: Block, positive: int) -> float:
-    """The factor on scores with the least log loss, against labels softened as Platt does."""
-    with np.errstate(all="ignore"):
-        scores = linear.scores(block.X)
-        spread = float(np.sqrt(np.mean(scores**2))) or 1.0
-    if not math.isfinite(spread):
-        raise overflow()
-    classes, doubt = max(scores.shape[1], 2), 2 / (len(scores) + 2)
-    wanted = (block.y[:, None] == np.arange(classes)) * (1 - doubt) + doubt / classes
-    wanted *= block.weights[:, None]
-    factors = _SHARPNESSES / spread
-    fits = [
-        np.vdot(wanted, np.log(from_scores(scores * each, positive) + 1e-300)) for each in factors
-    ]
-    return float(factors[np.argmax(fits)])
 
 
 @kernel

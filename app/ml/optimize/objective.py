@@ -17,9 +17,9 @@ from app.ml.data import Block, Data, Shard
 from app.ml.kernel import kernel
 from app.ml.linear import LinearWeights
 from app.ml.optimize.line_search import Problem
-from app.ml.optimize.losses import row_loss
+from app.ml.optimize.losses import SOFTMAX, pointwise, row_loss, target_of
 
-_CHUNK_CELLS = 2**17
+_CHUNK_CELLS = 2**18
 _FEWEST_CHUNK_ROWS = 256
 
 
@@ -82,10 +82,10 @@ class LinearObjective:
         return cost / self.total_weight, gradient.ravel()
 
 
-def class_factors(data: Data, factors: Vector) -> Data:
-    """The same rows, with each one's weight multiplied by the factor of its class."""
-    weights = [shard.weights * factors[shard.y.astype(np.intp)] for shard in data.shards]
-    return _derived(data, lambda X: X, weights)
+def reweighted(data: Data, factors: Vector) -> Data:
+    """The same matrix, not copied, with each row's weight multiplied by its factor."""
+    ends = np.cumsum([len(shard.y) for shard in data.shards])
+    return _derived(data, lambda X: X, np.split(data.weights * factors, ends[:-1]))
 
 
 def shifted(data: Data, shift: Vector) -> Data:
@@ -137,13 +137,24 @@ def _to_slopes(
     gradient: Matrix,
 ) -> float:
     """Turn X·w into weighted slopes, add the intercepts' gradient, and return the summed loss."""
-    total = 0.0
-    scores = np.empty(products.shape[1])
-    for row in range(len(y)):
-        for output in range(len(scores)):
-            scores[output] = products[row, output] + table[0, output]
-        total += weights[row] * row_loss(loss, y[row], positive, scores)
-        for output in range(len(scores)):
-            products[row, output] = weights[row] * scores[output]
-            gradient[0, output] += products[row, output]
+    total, outputs = 0.0, products.shape[1]
+    if loss == SOFTMAX:
+        scores = np.empty(outputs)
+        for row in range(len(y)):
+            for output in range(outputs):
+                scores[output] = products[row, output] + table[0, output]
+            total += weights[row] * row_loss(loss, y[row], positive, scores)
+            for output in range(outputs):
+                products[row, output] = weights[row] * scores[output]
+                gradient[0, output] += products[row, output]
+        return total
+    for output in range(outputs):
+        intercept, slopes = table[0, output], 0.0
+        for row in range(len(y)):
+            wanted = target_of(loss, y[row], positive, output, outputs)
+            value, slope, _ = pointwise(loss, wanted, products[row, output] + intercept)
+            products[row, output] = weights[row] * slope
+            total += weights[row] * value
+            slopes += weights[row] * slope
+        gradient[0, output] += slopes
     return total

@@ -1,8 +1,10 @@
-"""Choosing a penalty by cross-validation, walking from strong to weak with warm starts."""
+"""Whether a penalty is needed, and how much: cross-validation from strong to weak, warm-started."""
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import takewhile
 from operator import add
 
 import numpy as np
@@ -13,17 +15,18 @@ from app.ml.evaluate.splits import inner_folds
 from app.ml.legend import Kind
 from app.ml.moments import Moments, block_moments
 from app.ml.optimize.least_squares import LeastSquares
-from app.ml.optimize.line_search import Objective
+from app.ml.optimize.line_search import Objective, State
 from app.ml.optimize.losses import SQUARED
-from app.ml.optimize.objective import LinearObjective, Penalty
-from app.ml.optimize.second_order import WarmSolver
-from app.ml.optimize.solvers import overflow
+from app.ml.optimize.objective import LinearObjective, Penalty, reweighted
+from app.ml.optimize.second_order import Steps, WarmSolver
+from app.ml.optimize.solvers import Solution, overflow
 from app.ml.run import Run
 
 _FOLDS = 5
-# Further folds of a long table would cost time and hardly change the choice.
+# Further folds of a large table would cost time and hardly change the choice.
 _ENOUGH_HELD_ROWS = 3000
-_TRIAL_TOLERANCE = 1e-4
+_ENOUGH_WORK = 1e7
+_TRIAL_TOLERANCE = 3e-4
 _TRIAL_ITERATIONS = 100
 # As multiples of a row's mean squared length.
 _L2_GRID = np.geomspace(30, 1e-4, 12)
@@ -31,6 +34,10 @@ _L2_GRID = np.geomspace(30, 1e-4, 12)
 _L1_GRID = np.geomspace(1, 1e-4, 41)
 # The walk ends after this many rises of the held-out loss.
 _L2_PATIENCE, _L1_PATIENCE = 1, 6
+_SEPARATION_ITERATIONS = 100
+_FEWEST_TO_DRIFT = 6
+# In log odds: a step's move of one score, and that score's standard error.
+_DRIFT, _ENDLESS_ERROR = 0.1, 100.0
 _WIDEST_GRAM = 2000
 _ALWAYS_NARROW = 300
 _WIDEST_SPARSE = 1000
@@ -69,6 +76,35 @@ def why_penalize(objective: LinearObjective) -> str | None:
 def _sums_by_class(block: Block, classes: int) -> Matrix:
     sums: Matrix = block.X.T @ ((block.y[:, None] == np.arange(classes)) * block.weights[:, None])
     return sums
+
+
+def fit_unless_separable(objective: LinearObjective, run: Run) -> Solution | None:
+    """The fit with no penalty, or None if some weights would grow without end."""
+    weights = objective.data.weights
+    # A row on the wrong side costs at least ln 2, so a lower total proves separation.
+    proof = np.log(2) * weights[weights > 0].min() / objective.total_weight
+    latest: deque[State] = deque(maxlen=2)
+
+    def watch(steps: Steps) -> Steps:
+        for state in takewhile(lambda _: not latest or latest[-1].cost >= proof, steps):
+            latest.append(state)
+            yield state
+
+    found = WarmSolver(objective, max_iterations=_SEPARATION_ITERATIONS).fit(Penalty(), run, watch)
+    if found.cost < proof or not found.converged:
+        return None
+    if found.iterations < _FEWEST_TO_DRIFT:
+        return found
+    # Where only some rows separate, their scores keep moving while the cost stands still. The
+    # move over the root of twice the gain in likelihood is a floor on a score's standard error.
+    before, after = latest
+    move = max(objective.data.map(_largest_score, objective.table(after.point - before.point)))
+    gain = (before.cost - after.cost) * len(weights)
+    return None if move > max(_DRIFT, _ENDLESS_ERROR * np.sqrt(2 * gain)) else found
+
+
+def _largest_score(block: Block, table: Matrix) -> float:
+    return float(np.abs(block.X @ table[1:] + table[0]).max())
 
 
 def choose_l2(objective: LinearObjective, run: Run) -> float:
@@ -146,8 +182,9 @@ def _folds(objective: LinearObjective, with_l1: bool, seed: int) -> list[_Fold]:
             for index, held in enumerate(parts)
         ]
     folds = []
-    for fold in usable[: int(np.ceil(_ENOUGH_HELD_ROWS * _FOLDS / data.count))]:
-        training = replace(objective, data=data.subset(numbers != fold))
+    enough = min(_ENOUGH_HELD_ROWS * _FOLDS / data.count, _ENOUGH_WORK / WarmSolver(objective).work)
+    for fold in usable[: int(np.ceil(enough))]:
+        training = replace(objective, data=reweighted(data, 1.0 * (numbers != fold)))
         solver = WarmSolver(training, None, _TRIAL_TOLERANCE, _TRIAL_ITERATIONS)
         held = replace(objective, data=data.subset(numbers == fold))
         folds.append(_Fold(solver, held, held.total_weight))

@@ -42,17 +42,18 @@ def minimize_with_l1(matrix: Matrix, right: Vector, l1: Vector, start: Vector) -
         if _sweep(matrix, l1, point, right - matrix @ point):
             break
         before = point.copy()
-        _settle_active(matrix, right, l1, point)
+        while not _settle_active(matrix, right, l1, point):
+            pass
         if np.abs(point - before).max() <= _SETTLED * np.abs(point).max():
             break
     return point
 
 
-def _settle_active(matrix: Matrix, right: Vector, l1: Vector, point: Vector) -> None:
-    """Move towards the optimum for the present signs, as far as they stay the same."""
+def _settle_active(matrix: Matrix, right: Vector, l1: Vector, point: Vector) -> bool:
+    """Move towards the optimum for the present signs. False if a weight reached zero first."""
     active = np.flatnonzero((point != 0) | (l1 == 0))
     if not len(active):
-        return
+        return True
     now, inner = point[active], matrix[np.ix_(active, active)]
     step = Cholesky(inner)(right[active] - l1[active] * np.sign(now) - inner @ now)
     crossing = np.flatnonzero((now * (now + step) < 0) & (l1[active] > 0))
@@ -60,6 +61,7 @@ def _settle_active(matrix: Matrix, right: Vector, l1: Vector, point: Vector) -> 
     point[active] += lengths.min(initial=1.0) * step
     if len(crossing):
         point[active[crossing[lengths.argmin()]]] = 0.0
+    return not len(crossing)
 
 
 @vector_kernel

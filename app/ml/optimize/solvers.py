@@ -196,10 +196,7 @@ def _bfgs(problem: Problem, state: State) -> Iterator[State]:
 def lbfgs(
     problem: Problem, state: State, memory: int, precondition: Preconditioner = np.asarray
 ) -> Iterator[State]:
-    """With no memory this is steepest descent, trying Barzilai and Borwein's step length first.
-
-    What `precondition` computes may change between steps.
-    """
+    """With no memory this is steepest descent, trying Barzilai and Borwein's step length first."""
     secants: deque[_Secant] = deque(maxlen=memory)
     scale = _first_length(state) if precondition is np.asarray else 1.0
     while following := (
