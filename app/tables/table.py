@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, Self
+from unicodedata import normalize
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -12,13 +13,16 @@ from app.arrays import Array, Design, Integers, Matrix, Vector
 
 ColumnType = Literal["number", "category", "boolean", "datetime", "text", "vector"]
 Label = bool | int | float | str
+DecimalMark = Literal[".", ","]
+DateOrder = Literal["month_first", "day_first"]
 
 
-def label_key(label: Label) -> str:
+def label_key(label: Label, cased: bool = False) -> str:
     """What two spellings of one label share: 7, 7.0 and " 7" agree, and "007" differs."""
     if isinstance(label, float) and label.is_integer():
         label = int(label)
-    return str(label).strip().casefold()
+    key = normalize("NFC", str(label).strip())
+    return key if cased else key.casefold()
 
 
 def number_label(value: float) -> int | float:
@@ -37,10 +41,23 @@ class Column(BaseModel):
     # For a vector column.
     width: int = 0
     sparse: bool = False
+    first_index: int = 1  # of the LIBSVM file that it came from
+    # A category of keys, in which "aB3" and "Ab3" differ.
+    cased: bool = False
+    # A datetime with no date: its cells are seconds since midnight.
+    time_of_day: bool = False
+    # Markers of a missing value, beyond the usual ones.
+    missing: list[str] = []
+    # What settles 1.234 and 01/02/2024 when the file that holds them does not.
+    decimal: DecimalMark = "."
+    dates: DateOrder | None = None
 
     @cached_property
     def codes(self) -> dict[str, int]:
-        return {label_key(level): code for code, level in enumerate(self.levels)}
+        return {label_key(level, self.cased): code for code, level in enumerate(self.levels)}
+
+    def code_of(self, label: Label) -> int | None:
+        return self.codes.get(label_key(label, self.cased))
 
 
 class Schema(BaseModel):
@@ -55,6 +72,22 @@ class Schema(BaseModel):
     @property
     def names(self) -> list[str]:
         return list(self.by_name)
+
+    @cached_property
+    def slots(self) -> dict[str, int]:
+        """Where a new table keeps each column in its `cells`."""
+        scalars = [column for column in self.columns if column.type not in ("text", "vector")]
+        return {column.name: slot for slot, column in enumerate(scalars)}
+
+    @cached_property
+    def plain_numbers(self) -> list[str]:
+        """The columns in which any number stands for itself."""
+        return [each.name for each in self.columns if each.type == "number" and not each.missing]
+
+    @cached_property
+    def flat_width(self) -> int:
+        """The length of a row given as a list, with its vectors laid out flat."""
+        return sum(column.width if column.type == "vector" else 1 for column in self.columns)
 
     def select(self, names: Sequence[str]) -> "Schema":
         return Schema(columns=[self.by_name[name] for name in names])
@@ -80,6 +113,12 @@ class Table:
     def values(self, name: str) -> Vector:
         column: Vector = self.cells[self.slots[name]]
         return column
+
+    def content(self, name: str) -> Array | Design:
+        """A column of any type."""
+        if name in self.slots:
+            return self.values(name)
+        return self.texts[name] if name in self.texts else self.vectors[name]
 
     def select(self, names: Sequence[str]) -> Self:
         """A view of some columns, without copying."""

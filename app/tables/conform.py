@@ -1,0 +1,64 @@
+"""A stored table as another schema sees it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from app.errors import InvalidInput
+from app.tables.bind import empty_table, fill, matching_names
+from app.tables.combine import with_columns
+from app.tables.convert import label_of
+from app.tables.dates import moment_text
+from app.tables.levels import category
+from app.tables.raw import Cells, Coded, Origin, coded
+from app.tables.rows import all_levels
+from app.tables.table import Column, Schema, Table
+from app.tables.words import is_missing
+
+_STORED = Origin()
+
+
+def conform(table: Table, schema: Schema) -> Table:
+    names = matching_names(schema.by_name, table.schema.by_name)
+    if all(_agree(table.schema.by_name.get(each.name), each) for each in schema.columns):
+        return replace(table, schema=schema)
+    conformed = empty_table(schema, table.rows)
+    for column in schema.columns:
+        fill(conformed, column, _cells(table, names[column.name]), _STORED)
+    return conformed
+
+
+def as_category(table: Table, name: str) -> Table:
+    """The table with this column's distinct values as the levels of a category."""
+    column = table.schema.by_name[name]
+    if column.type in ("category", "boolean"):
+        return table
+    if column.type == "vector":
+        raise InvalidInput(f'Column "{name}" holds vectors, which cannot be classes or ids.')
+    cells = coded(_cells(table, name))
+    counted = zip(cells.values, cells.counts.tolist(), strict=True)
+    retyped = category(name, ((label_of(cell), n) for cell, n in counted if not is_missing(cell)))
+    retyped = retyped.model_copy(update={"missing": column.missing})
+    extra = empty_table(Schema(columns=[retyped]), table.rows)
+    fill(extra, retyped, cells, _STORED)
+    return with_columns(table, extra)
+
+
+def _agree(stored: Column | None, wanted: Column) -> bool:
+    return stored is wanted or (stored is not None and stored.model_dump() == wanted.model_dump())
+
+
+def _cells(table: Table, name: str) -> Cells:
+    """A column as a file would have given it."""
+    column = table.schema.by_name[name]
+    if column.type == "text":
+        return Coded.of(table.texts[name].tolist())
+    if column.type in ("category", "boolean"):
+        levels = all_levels(table, name)
+        codes = np.nan_to_num(table.values(name), nan=len(levels)).astype(np.int64)
+        return Coded([*levels, None], codes)[:]
+    if column.type == "datetime":
+        moments = Coded.of_numbers(table.values(name))
+        texts = [None if at != at else moment_text(at, column.time_of_day) for at in moments.values]
+        return Coded(texts, moments.index)
+    return table.content(name)

@@ -1,0 +1,114 @@
+"""The decimal mark and the order of dates in an upload, and markers that it seems to use."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from app.errors import InvalidInput, quoted
+from app.tables.convert import shown
+from app.tables.numbers import proven_sides
+from app.tables.raw import Coded, Raw
+from app.tables.table import Column, DateOrder, DecimalMark, Table, number_label
+
+_DECIMALS: tuple[DecimalMark, DecimalMark] = (".", ",")
+_ORDERS: tuple[DateOrder, DateOrder] = ("month_first", "day_first")
+_SIGNS = re.compile(r"[%$¢-¥\u20a0-\u20bf]")
+_SAMPLED_ROWS = 2000
+_LEAST_REPEATS, _LEAST_REPEATED_SHARE, _LEAST_OTHER_VALUES = 3, 0.005, 8
+_NINES = frozenset(10.0**digits - 1 for digits in range(2, 10))
+
+
+def settle(raw: Raw, columns: list[Column]) -> list[Column]:
+    """Each column with its conventions: those it proves, or else those that its file does."""
+    decimal = raw.origin.decimal or _one(_DECIMALS, _proofs(raw, columns, "number"))
+    dates = raw.origin.dates or _one(_ORDERS, _proofs(raw, columns, "datetime"))
+    settled, signed = [], []
+    for column, cells in zip(columns, raw.columns, strict=True):
+        update: dict[str, object] = {}
+        if column.type == "number" and isinstance(cells, Coded):
+            own = _one(_DECIMALS, proven_sides(cells.numbers))
+            update["decimal"] = own or _decimal_without_proof(raw, column, cells, decimal)
+            signed += [column.name] * any(_SIGNS.search(str(cell)) for cell in cells.values[:100])
+        elif column.type == "number" and decimal == ",":
+            update["decimal"] = decimal
+        elif column.type == "datetime" and isinstance(cells, Coded):
+            update["dates"] = _one(_ORDERS, proven_sides(cells.dates)) or dates
+        if raw.origin.missing:
+            update["missing"] = [*column.missing, *raw.origin.missing]
+        settled.append(column.model_copy(update=update) if update else column)
+    if signed:
+        raw.notes.append(
+            f"Currency and percent signs were dropped from {quoted(signed)}: 12% is read as 12."
+        )
+    return settled
+
+
+def _one(choices: tuple[str, str], sides: set[int]) -> str | None:
+    return choices[min(sides)] if len(sides) == 1 else None
+
+
+def _proofs(raw: Raw, columns: list[Column], kind: str) -> set[int]:
+    sides: set[int] = set()
+    for column, cells in zip(columns, raw.columns, strict=True):
+        if column.type == kind and isinstance(cells, Coded):
+            sides |= proven_sides(cells.numbers if kind == "number" else cells.dates)
+    return sides
+
+
+def _decimal_without_proof(raw: Raw, column: Column, cells: Coded, of_file: str | None) -> str:
+    doubtful = [at for at, (point, comma) in enumerate(cells.numbers) if point != comma]
+    if of_file or not doubtful:
+        return of_file or "."
+    row = cells.first_row(doubtful)
+    cell = cells.values[cells.index[row]]
+    texts = [str(each).strip() for each in cells.values]
+    # 950 has no decimals, so 1,200 would not have been given a trailing zero.
+    groups_thousands = any(re.fullmatch(r"\D*\d{2,3}\D*", text) for text in texts) and any(
+        re.search(r"0\D*$", texts[at]) for at in doubtful
+    )
+    separator = raw.detected.get("separator")
+    if "," in cell and separator and not groups_thousands:
+        raise InvalidInput(
+            f'{raw.origin.place(row)}, column "{column.name}": the comma in {shown(cell)} could '
+            "mark decimals or thousands. Add decimal=comma or decimal=point."
+        )
+    decimal = "," if "." in cell and groups_thousands else "."
+    if separator == ";" or groups_thousands or "," in cell:
+        number = cells.numbers[cells.index[row]][decimal == ","] or 0.0
+        raw.notes.append(
+            f'In column "{column.name}", {shown(cell)} was read as {number_label(number)}. '
+            "If that is wrong, set the option `decimal`."
+        )
+    return decimal
+
+
+def marker_notes(table: Table) -> Iterator[str]:
+    """Point out a much-repeated whole number, negative or all nines, far from all the others."""
+    sample = table.cells[:, :: table.rows // _SAMPLED_ROWS + 1]
+    least_repeats = max(_LEAST_REPEATS, _LEAST_REPEATED_SHARE * sample.shape[1])
+    suspects: dict[float, list[str]] = {}
+    for extreme in (np.fmin, np.fmax):
+        ends = extreme.reduce(sample, axis=1)
+        repeats = (sample == ends[:, None]).sum(axis=1)
+        for name, slot in table.slots.items():
+            end = float(ends[slot])
+            is_round = end < 0 and end.is_integer() if extreme is np.fmin else end in _NINES
+            is_number = table.schema.by_name[name].type == "number"
+            if is_round and is_number and repeats[slot] >= least_repeats:
+                others = np.unique(sample[slot])
+                others = others[np.isfinite(others) & (others != end)]
+                if len(others) >= _LEAST_OTHER_VALUES and _stands_apart(
+                    end, *others[[0, -1]].tolist()
+                ):
+                    suspects.setdefault(end, []).append(name)
+    for end, names in suspects.items():
+        yield (
+            f"The value {end:.0f} recurs far from the others in {quoted(names)}. If it stands "
+            f"for a missing value, upload again with missing={end:.0f}."
+        )
+
+
+def _stands_apart(end: float, least: float, greatest: float) -> bool:
+    gap = max(least - end, end - greatest)
+    return gap > (greatest - least) / 2 or (end < 0 <= least and gap > 1)

@@ -1,0 +1,121 @@
+"""JSON and JSON Lines: rows as objects or lists, or an object of columns."""
+
+import json
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import orjson
+
+from app.errors import InvalidInput, TooLarge, quoted
+from app.tables.formats.grid import raw_of_grid
+from app.tables.limits import MOST_NESTING, check_shape
+from app.tables.raw import Cells, Coded, Raw, cells_of
+from app.tables.request import Request, Source, bytes_of
+from app.tables.rows import flattened
+from app.tables.vectors import is_sparse_cell
+
+_ROW_KEYS = ("rows", "data", "records", "items", "instances", "results")
+
+
+def read_json(source: Source, request: Request) -> Raw:
+    text = bytes_of(source).strip()
+    first_line, _, rest = text.partition(b"\n")
+    is_lines = request.options.format == "jsonl" or (bool(rest) and _is_complete(first_line))
+    document = _load_lines(text) if is_lines else _load(text)
+    raw = (
+        _raw_of_object(document, request) if isinstance(document, dict) else _raw(document, request)
+    )
+    return replace(raw, detected=raw.detected | {"format": "jsonl" if is_lines else "json"})
+
+
+def _is_complete(line: bytes) -> bool:
+    try:
+        _load(line)
+    except InvalidInput:
+        return False
+    return True
+
+
+def _load(text: bytes, lines_before: int = 0) -> Any:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:
+        pass  # Python and Octave write NaN, which only the standard library takes
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        where = f"Line {lines_before + error.lineno}, character {error.colno}"
+        raise InvalidInput(f"{where} is not valid JSON: {error.msg}. Correct it.") from None
+    except (RecursionError, ValueError):
+        raise TooLarge(
+            f"The JSON nests more than {MOST_NESTING} deep, or has an endless number. Flatten it."
+        ) from None
+
+
+def _load_lines(text: bytes) -> list[Any]:
+    return [_load(line, before) for before, line in enumerate(text.splitlines()) if line.strip()]
+
+
+def _raw_of_object(document: dict[str, Any], request: Request) -> Raw:
+    tables = [key for key, part in document.items() if _is_rows(part, dict)]
+    key = next((key for key in _ROW_KEYS if _is_rows(document.get(key), dict | list)), None)
+    if key is None and len(tables) > 1:
+        raise InvalidInput(f'The JSON has several tables, {quoted(tables)}. Send one as "rows".')
+    if key or (tables and not is_sparse_cell(document[tables[0]][0])):
+        rows, names = document[key or tables[0]], document.get("columns")
+        if isinstance(names, list) and _is_rows(rows, list):
+            options = request.options.model_copy(update={"header": True, "skip": 0})
+            return _raw([names, *rows], Request(options))
+        return _raw(rows, request)
+    parts = list(document.values())
+    if document.get("rows") == []:
+        return _raw([], request)
+    if _is_rows(parts, dict) and all(key.isdecimal() for key in parts[0]):  # pandas' default
+        labels = list(dict.fromkeys(chain.from_iterable(parts)))
+        parts = [[part.get(label) for label in labels] for part in parts]
+    elif _is_rows(parts, dict) and all(key.isdecimal() for key in document):
+        return _raw(parts, request)
+    if not _is_rows(parts, list):
+        return _raw([document], request)
+    if len(set(map(len, parts))) > 1:
+        raise InvalidInput("The JSON's columns differ in length. Use null for a missing value.")
+    check_shape(len(parts[0]), len(parts))
+    return Raw(list(document), [cells_of(part) for part in parts], len(parts[0]))
+
+
+def _is_rows(part: Any, kind: Any) -> bool:
+    return isinstance(part, list) and bool(part) and all(isinstance(row, kind) for row in part)
+
+
+def _raw(rows: Any, request: Request) -> Raw:
+    if not isinstance(rows, list) or not rows:
+        raise InvalidInput('The JSON has no rows. Send {"rows": [...]} with at least one.')
+    for number, row in enumerate(rows, 1):
+        if type(row) is not type(rows[0]) or not isinstance(row, dict | list):
+            raise InvalidInput(f"Row {number} is not like a row. Send all objects or all lists.")
+        if isinstance(row, list) and len(row) != len(rows[0]):
+            raise InvalidInput(
+                f"Row {number} has {len(row)} values, and the first has {len(rows[0])}. "
+                "Use null for a missing value."
+            )
+    if isinstance(rows[0], list):
+        options = request.options.model_copy(update={"skip": 0})
+        return raw_of_grid(rows, replace(request, options=options))
+    columns = _columns(rows)
+    if any(
+        isinstance(cells, Coded) and any(map(_is_nested, cells.values))
+        for cells in columns.values()
+    ):
+        columns = _columns([flattened(row) for row in rows])
+    return Raw(list(columns), list(columns.values()), len(rows))
+
+
+def _is_nested(cell: Any) -> bool:
+    return isinstance(cell, dict) and not is_sparse_cell(cell)
+
+
+def _columns(rows: list[dict[str, Any]]) -> dict[str, Cells]:
+    names = dict.fromkeys(chain.from_iterable(rows))
+    check_shape(len(rows), len(names))
+    return {name: cells_of([row.get(name) for row in rows]) for name in names}

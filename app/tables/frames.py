@@ -1,0 +1,119 @@
+"""polars frames as raw columns."""
+
+from collections.abc import Collection
+
+import numpy as np
+import polars as pl
+
+from app.arrays import Matrix, Vector
+from app.tables.limits import check_cells, check_shape
+from app.tables.numbers import LARGEST_EXACT_INTEGER, UNREADABLE, number_readings
+from app.tables.raw import Cells, Coded, Origin, Raw, cells_of
+from app.tables.table import DecimalMark
+from app.tables.vectors import csr
+from app.tables.words import has_no_value
+
+_PEEKED = 8
+_MOST_MARKERS = 20
+# Leading zeros, telephone numbers and 64-bit ids.
+_CODE = r"^(?:0\d+|\+\d{10,}|-?\d{16,})$"
+_MAYBE_THOUSANDS = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
+
+
+def raw_of(frame: pl.DataFrame, origin: Origin, spelled: Collection[int]) -> Raw:
+    """The text of the `spelled` columns is kept as it is."""
+    check_shape(*frame.shape)
+    space: Matrix = np.empty((frame.width, frame.height))
+    columns = [
+        _cells(series, row, origin.decimal, position in spelled)
+        for position, (series, row) in enumerate(zip(frame, space, strict=True))
+    ]
+    return Raw(frame.columns, columns, frame.height, origin, space=space)
+
+
+def _cells(series: pl.Series, row: Vector, decimal: DecimalMark | None, spelled: bool) -> Cells:
+    kind = series.dtype
+    if kind == pl.String:
+        numbers = None if spelled else _plain_numbers(series, decimal)
+        return _coded(series) if numbers is None else _filled(row, numbers)
+    if kind.is_float() or kind == pl.Null:
+        # A float32 0.1 means 0.1 as a label, but is worth its exact value as a number.
+        return (
+            _coded(series.cast(pl.String))
+            if spelled and kind == pl.Float32
+            else _filled(row, series)
+        )
+    if kind.is_numeric():
+        numbers = _filled(row, series)
+        if (np.abs(numbers) >= LARGEST_EXACT_INTEGER).any():
+            return _coded(series if kind.is_integer() else series.cast(pl.String))
+        return numbers
+    if isinstance(kind, pl.Duration):
+        return _filled(row, series.dt.total_microseconds() / 1e6)
+    if isinstance(kind, pl.List | pl.Array | pl.Struct):
+        return _vectors(series)
+    if isinstance(kind, pl.Datetime) and kind.time_zone:
+        series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    return _coded(
+        series.cast(pl.String) if kind in (pl.Categorical, pl.Enum, pl.Binary) else series
+    )
+
+
+def _filled(row: Vector, series: pl.Series) -> Vector:
+    row[:] = (series if series.dtype == pl.Float64 else series.cast(pl.Float64)).to_numpy()
+    return row
+
+
+def _coded(series: pl.Series) -> Coded:
+    if series.dtype != pl.String:
+        return Coded.of(series.to_list())
+    distinct = series.drop_nulls().unique(maintain_order=True)
+    index = series.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64).fill_null(len(distinct))
+    return Coded(distinct.to_list() + [None] * series.has_nulls(), index.to_numpy())
+
+
+def _plain_numbers(texts: pl.Series, decimal: DecimalMark | None) -> pl.Series | None:
+    """The column as numbers, if it holds nothing that takes judgement to read."""
+    peeked = [cell for cell in texts.head(_PEEKED) if not has_no_value(cell)]
+    if any(number_readings(cell) == UNREADABLE for cell in peeked):
+        return None
+    texts = texts.str.strip_chars()
+    doubtful = {".": _CODE, ",": rf"{_CODE}|\.", None: f"{_CODE}|{_MAYBE_THOUSANDS}"}[decimal]
+    if texts.str.contains(doubtful).any():
+        return None
+    pointed = texts.str.replace(",", ".", literal=True) if decimal == "," else texts
+    numbers = pointed.cast(pl.Float64, strict=False)
+    if numbers.null_count() == texts.null_count():
+        return numbers
+    others = texts.filter(numbers.is_null()).unique()
+    is_plain = len(others) <= _MOST_MARKERS and all(map(has_no_value, others))
+    return numbers if is_plain and numbers.null_count() < len(numbers) else None
+
+
+def _vectors(series: pl.Series) -> Cells:
+    if isinstance(series.dtype, pl.Struct):
+        return _sparse_vectors(series)
+    flat = series
+    while isinstance(flat.dtype, pl.List | pl.Array):
+        lengths = flat.list.len() if isinstance(flat.dtype, pl.List) else flat.arr.len()
+        if flat.has_nulls() or lengths.n_unique() != 1 or not lengths[0]:
+            return cells_of(series.to_list())
+        flat = flat.explode()
+    if not (flat.dtype.is_numeric() or flat.dtype == pl.Boolean):
+        return cells_of(series.to_list())
+    check_cells(len(flat))
+    return flat.cast(pl.Float64).to_numpy(writable=True).reshape(len(series), -1)
+
+
+def _sparse_vectors(series: pl.Series) -> Cells:
+    indices, values = series.struct["indices"], series.struct["values"]
+    lengths = indices.list.len().fill_null(0)
+    flat = indices.explode().drop_nulls()
+    is_sound = flat.dtype.is_integer() and lengths.equals(values.list.len().fill_null(0))
+    if not is_sound or len(flat) != lengths.sum() or (flat < 0).any():
+        return Coded.of(series.to_list())
+    stated = series.struct["width"].to_numpy() if "width" in series.struct.fields else [0]
+    width = max(int(flat.to_numpy().max(initial=0)) + 1, int(np.nanmax(stated)))
+    numbers = values.filter(lengths > 0).explode().cast(pl.Float64).to_numpy(writable=True)
+    starts = np.concatenate([[0], lengths.cast(pl.Int64).cum_sum().to_numpy()])
+    return csr(numbers[: len(flat)], flat.to_numpy(writable=True), starts, width)

@@ -1,0 +1,225 @@
+"""Where the table starts in a grid of cells, and whether its first row is a header."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median_high
+from typing import Any
+
+from app.errors import InvalidInput
+from app.tables.convert import label_of
+from app.tables.dates import date_readings, time_of_day
+from app.tables.numbers import UNREADABLE, number_readings
+from app.tables.raw import name_key
+from app.tables.request import Request
+from app.tables.table import Schema, label_key
+from app.tables.vectors import vector_cell
+from app.tables.words import TRUTHS, has_no_value, is_blank
+
+HEAD_ROWS = 60
+_TYPED_ROWS = 8
+_YEARS = range(1800, 2200)
+_DEFAULT_NAME = re.compile(r"column_\d+")
+Grid = Sequence[Sequence[Any]]
+
+
+@dataclass(frozen=True)
+class Layout:
+    first_data_row: int
+    names: list[str] | None
+    width: int
+    notes: list[str]
+
+
+def is_typed(cell: Any) -> bool:
+    """Whether the cell is a number, a date or anything else but a word."""
+    if not isinstance(cell, str):
+        return cell is not None
+    return (
+        number_readings(cell) != UNREADABLE
+        or date_readings(cell) != UNREADABLE
+        or time_of_day(cell) is not None
+        or vector_cell(cell) is not None
+    )
+
+
+def is_word(cell: Any) -> bool:
+    return not has_no_value(cell) and not is_typed(cell)
+
+
+def has_default_names(schema: Schema) -> bool:
+    return all(_DEFAULT_NAME.fullmatch(name) for name in schema.by_name)
+
+
+def find_layout(head: Grid, request: Request) -> Layout:
+    """`head` is the grid's first rows, blank ones included."""
+    filled = [sum(not is_blank(cell) for cell in row) for row in head]
+    used = [position for position, count in enumerate(filled) if count]
+    if not used:
+        raise InvalidInput("The file has no rows. Send a table with at least one.")
+    options = request.options
+    named = _row_with_names(head, request.schema) if options.header is not False else None
+    start = used[0] if options.skip is not None else _first_table_row(head, filled)
+    start = start if named is None else named
+    first, body = head[start], [head[position] for position in used if position > start]
+    header = options.header
+    if header is None:
+        header = named is not None or _is_header(first, body, request.schema)
+    notes = []
+    if titles := sum(position < start for position in used):
+        notes.append(
+            f"Skipped {titles} line{'s' * (titles > 1)} above the table. "
+            "The option `skip` sets how many."
+        )
+    if not header:
+        if options.header is None:
+            notes.append(
+                "The first row was read as data. If it names the columns, add header=true."
+            )
+        width = max(len(first), Counter(map(len, [first, *body])).most_common(1)[0][0])
+        return Layout(start, None, width, notes)
+    names = _names(first, body)
+    return Layout(start + 1, names, len(names), notes)
+
+
+def _first_table_row(head: Grid, filled: list[int]) -> int:
+    """Titles, comments and "key: value" lines start with a word and are short of cells."""
+    counts = [count for row, count in zip(head, filled, strict=True) if count and not _comment(row)]
+    typical = median_high(counts[len(counts) // 2 :] or [1])
+    for position, row in enumerate(head):
+        if not filled[position]:
+            continue
+        later = [at for at in range(position + 1, len(head)) if filled[at]]
+        if not later or not _is_title(row, [head[at] for at in later], typical):
+            block = range(position, filled.index(0, position) if 0 in filled[position:] else 0)
+            after = [at for at in later if at >= block.stop]
+            is_preamble = (
+                block
+                and len(after) > 1
+                and is_word(row[0])
+                and max(filled[at] for at in block) < min(typical, filled[after[0]])
+                and all(is_blank(cell) or is_word(cell) for cell in head[after[0]])
+            )
+            if not is_preamble:
+                return position
+    return 0
+
+
+def _comment(row: Sequence[Any]) -> bool:
+    return isinstance(row[0], str) and row[0].startswith(("#", "%", "//"))
+
+
+def _is_title(row: Sequence[Any], later: Grid, typical: int) -> bool:
+    cells = [(position, cell) for position, cell in enumerate(row) if not is_blank(cell)]
+    following = [cell for cell in later[0] if not is_blank(cell)]
+    heads_table = len(following) >= typical and all(map(is_word, following))
+    if _comment(row) and len(later) > 1:
+        is_header_wide = len(row) - (row[0] == "#") == len(later[-1]) and typical > 1
+        return _comment(later[0]) != _comment(later[-1]) or not is_header_wide or heads_table
+    position, cell = cells[0]
+    if len(cells) >= typical or not is_word(cell):
+        return False
+    if any(len(other) > position and other[position] == cell for other in later):
+        return False
+    if len(row) == len(later[-1]) and not is_blank(row[-1]):
+        return False  # a header with unnamed columns
+    return len(cells) <= typical / 2 or (heads_table and not all(map(is_word, later[-1])))
+
+
+def _row_with_names(head: Grid, schema: Schema | None) -> int | None:
+    if not schema:
+        return None
+    wanted = {name_key(name) for name in schema.by_name}
+    for position, row in enumerate(head):
+        if 2 * len(wanted.intersection(name_key(label_of(cell)) for cell in row)) > len(wanted):
+            return position
+    return None
+
+
+def _is_header(first: Sequence[Any], body: Grid, schema: Schema | None) -> bool:
+    aligned = [row[-len(first) :] if len(row) == len(first) + 1 else row for row in body]
+    columns = [
+        [row[position] for row in aligned if position < len(row)] for position in range(len(first))
+    ]
+    words = 0
+    for cell, column in zip(first, columns, strict=True):
+        if is_word(cell) and label_key(cell) not in (TRUTHS if len(cell) > 1 else ()):
+            known = [below for below in column[:_TYPED_ROWS] if not has_no_value(below)]
+            typed = sum(is_typed(below) or label_key(below) in TRUTHS for below in known)
+            if 2 * typed > len(known) and cell not in column and not _is_flag(cell, known):
+                return True
+        words += is_word(cell)
+    if any(map(is_typed, first)):
+        return _numbers_are_names(first, body)
+    if schema and (has_default_names(schema) or _has_levels(first, schema)):
+        return False
+    recurs = (
+        label_key(cell) in {label_key(label_of(below)) for below in column}
+        for cell, column in zip(first, columns, strict=True)
+        if is_word(cell)
+    )
+    is_prose = any(len(str(cell).split()) > 12 for cell in first)
+    return words > 0 and not is_prose and not any(recurs)
+
+
+def _is_flag(cell: str, below: list[Any]) -> bool:
+    """Whether "y" is a flag among "n"s, rather than the name of a column of numbers."""
+    return label_key(cell) in TRUTHS and all(
+        len(str(each).strip()) == 1 and is_word(each) for each in below
+    )
+
+
+def _has_levels(row: Sequence[Any], schema: Schema) -> bool:
+    pairs = zip(row, schema.columns, strict=False)
+    return any(column.code_of(label_of(cell)) is not None for cell, column in pairs)
+
+
+def _numbers_are_names(first: Sequence[Any], body: Grid) -> bool:
+    """Years, dates, or 0, 1, 2… over rows that are nothing like them."""
+    positions = [position for position, cell in enumerate(first) if is_typed(cell)]
+    rows = [[row[at] for at in positions] for row in body[:_TYPED_ROWS] if len(row) > positions[-1]]
+    if not rows:
+        return False
+    if all(date_readings(first[at]) != UNREADABLE for at in positions):
+        return all(number_readings(cell) != UNREADABLE for cell in rows[0])
+    run = _whole_numbers([first[at] for at in positions])
+    below = [_whole_numbers(row) for row in rows]
+    if not _is_run(run) or any(map(_is_run, below)):
+        return False
+    if run[0] in _YEARS and run[-1] in _YEARS:
+        return not any(row and row[0] in _YEARS for row in below)
+    return run[0] in (0, 1) and run[1] - run[0] == 1 and (len(run) > 4 or not any(below))
+
+
+def _whole_numbers(cells: Sequence[Any]) -> list[int]:
+    texts = [str(label_of(cell)) for cell in cells]
+    return (
+        [int(text) for text in texts]
+        if all(text.isdecimal() and len(text) < 19 for text in texts)
+        else []
+    )
+
+
+def _is_run(numbers: list[int]) -> bool:
+    steps = {second - first for first, second in pairwise(numbers)}
+    return len(steps) == 1 and 0 not in steps
+
+
+def _names(header: Sequence[Any], body: Grid) -> list[str]:
+    names = ["" if cell is None else " ".join(str(label_of(cell)).split()) for cell in header]
+    widths = Counter(map(len, body))
+    width = widths.most_common(1)[0][0] if body else len(names)
+    if names[0] == "#" and width == len(names) - 1:
+        return names[1:]
+    names[0] = (
+        names[0].removeprefix("# ")
+        if len(names[0].split()) == 2 and names[0] != "# of"
+        else names[0]
+    )
+    if width == len(names) + 1 and len(widths) == 1 and len(body) > 1:
+        labels = [row[0] for row in body]
+        if not all(is_blank(row[-1]) for row in body) and len(set(map(str, labels))) == len(labels):
+            return ["", *names]  # R leaves its row labels out of the header
+    return names

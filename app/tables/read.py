@@ -1,0 +1,158 @@
+"""Files of any format as typed tables."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from app.arrays import Design, Vector, dense
+from app.errors import InvalidInput, did_you_mean
+from app.tables.bind import empty_table, fill, matching_names
+from app.tables.combine import assemble
+from app.tables.conventions import marker_notes, settle
+from app.tables.convert import convert, label_of
+from app.tables.infer import infer
+from app.tables.layout import has_default_names
+from app.tables.options import ReadOptions
+from app.tables.raw import Cells, Coded, Raw, is_vectors
+from app.tables.request import Request, Source, default_name
+from app.tables.table import Column, Schema, Table
+from app.tables.tidy import distinct_names, is_empty, with_names, without_extra_rows
+
+_MOST_NOTES = 30
+
+
+@dataclass(frozen=True)
+class Reading:
+    table: Table
+    notes: list[str]
+    detected: dict[str, Any]
+
+
+def read_table(source: Source, options: ReadOptions) -> Reading:
+    """Read an upload, deciding its columns' names and types."""
+    raw = with_names(_tidy(_read(source, Request(options))))
+    names, types = raw.names or [], options.column_types
+    if not names:
+        raise InvalidInput("The table has no columns. Send at least one.")
+    for name in types.keys() - set(names):
+        raise InvalidInput(
+            f'`types` names "{name}", which is no column. {did_you_mean(name, names)}'
+        )
+    pairs = zip(names, raw.columns, strict=True)
+    columns = settle(
+        raw, [infer(*pair, types.get(pair[0]), raw.origin, raw.notes) for pair in pairs]
+    )
+    origin = replace(raw.origin, decimal=None, dates=None)  # each column now has its own
+    contents = (convert(*pair, origin, []) for pair in zip(raw.columns, columns, strict=True))
+    table = assemble(Schema(columns=columns), raw.rows, contents, raw.space)
+    notes = [*raw.notes, *marker_notes(table)]
+    if len(notes) > _MOST_NOTES:
+        notes[_MOST_NOTES:] = [f"{len(notes) - _MOST_NOTES:,} more notes are not shown."]
+    return Reading(table, notes, raw.detected | _conventions(raw, columns))
+
+
+def read_as(source: Source, schema: Schema, options: ReadOptions) -> Table:
+    """Read rows for a model, whose schema decides what their cells mean."""
+    raw = _tidy(_read(source, Request(options, schema)))
+    table = empty_table(schema, raw.rows)
+    for column, cells in zip(schema.columns, _matched(raw, schema), strict=True):
+        fill(table, column, cells, raw.origin)
+    return table
+
+
+def read_cells(source: Source, options: ReadOptions) -> dict[str, Vector | Design | list[Any]]:
+    """Columns with no type decided: plain numbers, vectors, or else a list of cells."""
+    literal = options.model_copy(update={"header": options.header is not False})
+    raw = _read(source, Request(literal if options.format != "json" else options))
+    names = distinct_names(_given_names(raw))
+    return {name: _listed(cells) for name, cells in zip(names, raw.columns, strict=True)}
+
+
+def _listed(cells: Cells) -> Vector | Design | list[Any]:
+    if not isinstance(cells, Coded):
+        return cells
+    plain = (str, int, float, list, dict, type(None))
+    values = [cell if isinstance(cell, plain) else label_of(cell) for cell in cells.values]
+    return [values[position] for position in cells.index.tolist()]
+
+
+def _read(source: Source, request: Request) -> Raw:
+    # The readers load polars, which a process that only serves JSON never needs.
+    from app.tables.formats.detect import read_raw
+
+    raw, options = read_raw(source, request), request.options
+    if not raw.rows:
+        raise InvalidInput("The table has no rows. Send at least one.")
+    decimal = options.decimal or raw.origin.decimal
+    origin = replace(raw.origin, decimal=decimal, dates=options.dates, missing=options.markers)
+    return replace(raw, origin=origin)
+
+
+def _tidy(raw: Raw) -> Raw:
+    """Only tables that are laid out for people to read have extra rows."""
+    return without_extra_rows(raw) if "header" in raw.detected else raw
+
+
+def _conventions(raw: Raw, columns: list[Column]) -> dict[str, Any]:
+    found: dict[str, Any] = {"dates": column.dates for column in columns if column.dates}
+    if "separator" in raw.detected:
+        found["decimal"] = "," if any(column.decimal == "," for column in columns) else "."
+    return found
+
+
+def _given_names(raw: Raw) -> list[str]:
+    names = raw.names or []
+    names = names + [""] * (len(raw.columns) - len(names))
+    return [name.strip() or default_name(position) for position, name in enumerate(names)]
+
+
+def _matched(raw: Raw, schema: Schema) -> list[Cells]:
+    """The raw column for each of the schema's: by name if the file has names, else in order."""
+    given = dict(zip(distinct_names(_given_names(raw)), raw.columns, strict=True))
+    try:
+        return [given[name] for name in matching_names(schema.by_name, given).values()]
+    except InvalidInput:
+        vectors = [cells for cells in raw.columns if is_vectors(cells)]
+        is_lone_vector = len(schema.columns) == 1 and schema.columns[0].type == "vector"
+        if is_lone_vector and len(vectors) == 1:
+            return vectors
+        if raw.names is None or has_default_names(schema) or is_lone_vector:
+            in_order = _in_order(raw.columns, schema)
+            if in_order is not None:
+                return in_order
+        if raw.names is not None:
+            raise
+    raise InvalidInput(
+        f"The rows have {len(raw.columns):,} columns and no header, and the model takes "
+        f"{schema.flat_width:,}. Add a header, or send just its features, in their order."
+    )
+
+
+def _in_order(columns: list[Cells], schema: Schema) -> list[Cells] | None:
+    columns = list(columns)
+    while len(columns) > schema.flat_width and is_empty(columns[-1]):
+        columns.pop()
+    if len(columns) == 1 and is_vectors(columns[0]) and not isinstance(columns[0], Coded):
+        is_flat = columns[0].shape[1] == schema.flat_width
+        columns = list(dense(columns[0]).T) if is_flat else columns
+    if len(columns) != schema.flat_width:
+        return (
+            columns
+            if len(columns) == len(schema.columns) and len(schema.slots) < len(columns)
+            else None
+        )
+    parts = iter(columns)
+    return [
+        _stacked([next(parts) for _ in range(column.width)])
+        if column.type == "vector"
+        else next(parts)
+        for column in schema.columns
+    ]
+
+
+def _stacked(parts: list[Cells]) -> Cells:
+    if not any(isinstance(part, Coded) for part in parts):
+        return np.column_stack(parts)
+    lists = [_listed(part) if isinstance(part, Coded) else part.tolist() for part in parts]
+    return Coded.of([list(row) for row in zip(*lists, strict=True)])

@@ -1,0 +1,50 @@
+"""What a reader is asked for."""
+
+import mmap
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TypeAlias
+
+from app.tables.options import ReadOptions
+from app.tables.raw import name_key
+from app.tables.table import Schema
+
+Source: TypeAlias = bytes | Path
+
+
+def content_of(source: Source) -> bytes | mmap.mmap:
+    """The bytes, without reading a file into memory."""
+    if isinstance(source, bytes):
+        return source
+    with source.open("rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if file.read(1) else b""
+
+
+def bytes_of(source: Source) -> bytes:
+    return source if isinstance(source, bytes) else source.read_bytes()
+
+
+def default_name(position: int) -> str:
+    return f"column_{position + 1}"
+
+
+@dataclass(frozen=True)
+class Request:
+    options: ReadOptions
+    schema: Schema | None = None  # of the model that the rows are for
+
+    @cached_property
+    def _spelled(self) -> set[str]:
+        types = {column.name: column.type for column in self.schema.columns} if self.schema else {}
+        types |= self.options.column_types
+        return {name_key(name) for name, kind in types.items() if kind in ("category", "text")}
+
+    def spelled_columns(self, names: list[str] | None, width: int) -> set[int]:
+        """The columns whose spelling matters, so that "1.10" must not become 1.1."""
+        if not self._spelled:
+            return set()
+        if names is None and self.schema:
+            return set(range(width))
+        names = names or [default_name(position) for position in range(width)]
+        return {position for position, name in enumerate(names) if name_key(name) in self._spelled}

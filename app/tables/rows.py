@@ -1,0 +1,147 @@
+"""JSON rows to a table, and back. This is the serving path, so it builds no data frame."""
+
+import struct
+from collections.abc import Sequence
+from itertools import chain
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from app.arrays import Design, Matrix
+from app.errors import InvalidInput, TooLarge
+from app.tables.bind import empty_table, fill, matching_names
+from app.tables.dates import moment_text
+from app.tables.limits import MOST_NESTING
+from app.tables.raw import Coded, Origin, cells_of
+from app.tables.table import Label, Schema, Table, number_label
+from app.tables.vectors import is_sparse_cell
+
+_JSON = Origin()
+
+
+def from_rows(rows: Sequence[Any], schema: Schema) -> Table:
+    """Rows are objects, matched by name, or lists in the order of the schema."""
+    try:
+        return _from_objects(rows, schema)
+    except (KeyError, TypeError):
+        return _from_objects(_as_objects(rows, schema), schema)
+
+
+def _from_objects(rows: Sequence[Any], schema: Schema) -> Table:
+    names = schema.plain_numbers
+    numbers = _plain_numbers(rows, names)
+    if numbers is not None and len(names) == len(schema.columns):
+        return Table(schema, len(rows), np.ascontiguousarray(numbers), schema.slots)
+    table = empty_table(schema, len(rows))
+    if numbers is not None:
+        table.cells[[schema.slots[name] for name in names]] = numbers
+    for column in schema.columns:
+        if numbers is None or column.type != "number" or column.missing:
+            cells = [row[column.name] for row in rows]
+            fill(table, column, (cells_of if column.type == "number" else Coded.of)(cells), _JSON)
+    return table
+
+
+def _plain_numbers(rows: Sequence[Any], names: list[str]) -> Matrix | None:
+    """These columns in one step, if they hold only finite numbers and so need no reading."""
+    if len(names) < 2:
+        return None
+    cells = list(chain.from_iterable(map(itemgetter(*names), rows)))
+    try:
+        packed = bytearray(struct.pack(f"{len(cells)}d", *cells))
+    except struct.error:
+        return None
+    total = sum(cells)
+    return np.ndarray((len(rows), len(names)), np.float64, packed).T if total - total == 0 else None
+
+
+def _as_objects(rows: Sequence[Any], schema: Schema) -> list[dict[str, Any]]:
+    objects = []
+    matches: dict[tuple[str, ...], dict[str, str]] = {}
+    for number, row in enumerate(rows, 1):
+        if isinstance(row, dict):
+            flat = flattened(row) | row
+            if (keys := tuple(flat)) not in matches:
+                try:
+                    matches[keys] = matching_names(schema.by_name, flat)
+                except InvalidInput as error:
+                    raise InvalidInput(
+                        error.detail.replace("The rows lack", f"Row {number} lacks", 1)
+                    ) from None
+            objects.append({name: flat[key] for name, key in matches[keys].items()})
+        elif isinstance(row, list):
+            objects.append(_named(row, number, schema))
+        else:
+            raise InvalidInput(f"Row {number} is a single value. Send an object or a list.")
+    return objects
+
+
+def _named(row: list[Any], number: int, schema: Schema) -> dict[str, Any]:
+    if len(row) == len(schema.columns) and (
+        len(row) != schema.flat_width or len(row) == len(schema.slots)
+    ):
+        return dict(zip(schema.by_name, row, strict=True))
+    if len(row) != schema.flat_width:
+        raise InvalidInput(
+            f"Row {number} has {len(row):,} values, and the model takes {schema.flat_width:,}. "
+            "List them in the order of its features, or send objects."
+        )
+    named, start = {}, 0
+    for column in schema.columns:
+        is_vector = column.type == "vector"
+        named[column.name] = row[start : start + column.width] if is_vector else row[start]
+        start += column.width if is_vector else 1
+    return named
+
+
+def flattened(row: dict[str, Any], depth: int = 1) -> dict[str, Any]:
+    """{"a": {"b": 1}} as {"a.b": 1}."""
+    if depth > MOST_NESTING:
+        raise TooLarge(f"A row nests objects more than {MOST_NESTING} deep. Flatten it.")
+    flat = {}
+    for name, cell in row.items():
+        if isinstance(cell, dict) and not is_sparse_cell(cell):
+            flat |= {f"{name}.{key}": part for key, part in flattened(cell, depth + 1).items()}
+        else:
+            flat[name] = cell
+    return flat
+
+
+def to_rows(table: Table, start: int = 0, stop: int | None = None) -> list[dict[str, Any]]:
+    part = table.take(np.arange(*slice(start, stop).indices(table.rows)))
+    names = table.schema.names
+    columns = [labels_of(part, name) for name in names]
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def labels_of(table: Table, name: str) -> list[Any]:
+    """A column's values as they were uploaded, with None where missing."""
+    column = table.schema.by_name[name]
+    if column.type == "text":
+        return list(table.texts[name])
+    if column.type == "vector":
+        return _vector_cells(table.vectors[name])
+    values = table.values(name).tolist()
+    if column.type == "number":
+        return [None if value != value else number_label(value) for value in values]
+    if column.type == "datetime":
+        return [None if at != at else moment_text(at, column.time_of_day) for at in values]
+    levels = all_levels(table, name)
+    return [None if code != code else levels[int(code)] for code in values]
+
+
+def all_levels(table: Table, name: str) -> list[Label]:
+    levels = table.schema.by_name[name].levels
+    return levels + table.unseen[name] if name in table.unseen else levels
+
+
+def _vector_cells(vectors: Design) -> list[Any]:
+    if isinstance(vectors, np.ndarray):
+        cells: list[Any] = np.where(np.isnan(vectors), np.array(None), vectors).tolist()
+        return cells
+    indices, values, starts = vectors.indices.tolist(), vectors.data.tolist(), vectors.indptr
+    return [
+        {"indices": indices[start:stop], "values": values[start:stop]}
+        for start, stop in zip(starts[:-1].tolist(), starts[1:].tolist(), strict=True)
+    ]

@@ -1,0 +1,145 @@
+"""Rows and columns that are no part of the data, and names for the columns that are."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from app.arrays import Vector
+from app.errors import quoted
+from app.tables.layout import is_typed, is_word
+from app.tables.raw import Cells, Coded, Raw, cell_at, is_vectors
+from app.tables.request import default_name
+from app.tables.words import is_blank
+
+_MOST_FOOTER_ROWS = 10
+_TOTAL = re.compile(
+    r"(?:grand |sub ?)?(?:totals?|totale|totaal|sum|summe|somme|suma|gesamt|average|mean|合计|合計)"
+    r"(?:\s*[:(].*| general| général| result)?",
+    re.IGNORECASE,
+)
+_FOOTNOTE = re.compile(
+    r"[#*©(]|(?:sources?|notes?|generated|exported|created|printed|report|end of|page|copyright)\b",
+    re.IGNORECASE,
+)
+# Totals are often of unrounded values.
+_TOTAL_TOLERANCE = 1e-3
+
+
+def without_extra_rows(raw: Raw) -> Raw:
+    """Without repeats of the header, a row of units, totals and footnotes."""
+    if any(map(is_vectors, raw.columns)):
+        return raw
+    raw = _without_repeated_header(raw)
+    if raw.names and raw.rows > 3 and _is_units(raw):
+        raw.notes.append(f"{raw.origin.place(0)} was left out: it holds units, not values.")
+        raw = raw.keeping(np.arange(raw.rows) > 0)
+    rows = raw.rows
+    while rows > max(2, raw.rows - _MOST_FOOTER_ROWS) and (kind := _footer_kind(raw, rows - 1)):
+        rows -= 1
+        raw.notes.append(f"{raw.origin.place(rows)} was left out as {kind}.")
+    return raw if rows == raw.rows else raw.keeping(np.arange(raw.rows) < rows)
+
+
+def _without_repeated_header(raw: Raw) -> Raw:
+    named = [pair for pair in zip(raw.names or [], raw.columns, strict=False) if pair[0]]
+    if len(named) < 2 or not all(isinstance(cells, Coded) for _, cells in named):
+        return raw
+    repeats = np.ones(raw.rows, bool)
+    for name, cells in named:
+        assert isinstance(cells, Coded)
+        repeats &= np.array([str(cell).strip() == name for cell in cells.values])[cells.index]
+        if not repeats.any():
+            return raw
+    where = raw.origin.place(int(repeats.argmax())).lower()
+    raw.notes.append(f"The header is repeated, first in {where}. The repeats were left out.")
+    return raw.keeping(~repeats)
+
+
+def _row(raw: Raw, row: int) -> list[Any]:
+    return [cell_at(cells, row) for cells in raw.columns]
+
+
+def _is_units(raw: Raw) -> bool:
+    if sum(isinstance(cells, Coded) for cells in raw.columns) < 2:
+        return False
+    first = _row(raw, 0)
+    if any(map(is_typed, first)):
+        return False
+    columns = zip(first, _row(raw, 1), _row(raw, 2), strict=True)
+    return sum(is_word(top) and all(map(is_typed, below)) for top, *below in columns) > 1
+
+
+def _footer_kind(raw: Raw, row: int) -> str | None:
+    cells = _row(raw, row)
+    filled = [position for position, cell in enumerate(cells) if not is_blank(cell)]
+    if not filled or len(cells) < 2:
+        return None
+    words = [at for at in filled if isinstance(cells[at], str) and is_word(cells[at])]
+    if words and _occurs_once(raw.columns[words[0]], row):
+        label, column = cells[words[0]].strip(), raw.columns[words[0]]
+        is_odd = is_typed(cell_at(column, 0))
+        if len(filled) == 1 and filled[0] == 0 and (is_odd or _FOOTNOTE.match(label)):
+            return "a footnote"
+        if _TOTAL.fullmatch(label) and len(words) == 1:
+            is_marked = is_odd or "tot" in label.lower() or len(filled) < len(cells)
+            return "a row of totals" if is_marked or _sums(raw, row, filled) else None
+    lacks_label = not words and len(filled) < len(cells) and len(filled) > 1 and row > 3
+    return "a row of totals" if lacks_label and _sums(raw, row, filled) == len(filled) else None
+
+
+def _occurs_once(cells: Cells, row: int) -> bool:
+    return isinstance(cells, Coded) and cells.counts[cells.index[row]] == 1
+
+
+def _sums(raw: Raw, row: int, positions: list[int]) -> int:
+    """How many of these cells are the sum or the mean of a varied column above them."""
+    matches = 0
+    for position in positions:
+        numbers = _numbers(raw.columns[position], raw.origin.decimal == ",")
+        above = numbers[:row][np.isfinite(numbers[:row])]
+        if np.count_nonzero(above) > 1 and above.min() < above.max():
+            with np.errstate(over="ignore", invalid="ignore"):
+                figures = [above.sum(), above.mean()]
+                matches += np.isclose(numbers[row], figures, _TOTAL_TOLERANCE, 0).any()
+    return int(matches)
+
+
+def _numbers(cells: Cells, comma: bool) -> Vector:
+    if not isinstance(cells, Coded):
+        return np.asarray(cells)
+    numbers = [pair[not comma] if pair[comma] is None else pair[comma] for pair in cells.numbers]
+    return np.array(numbers, np.float64)[cells.index]
+
+
+def is_empty(cells: Cells) -> bool:
+    if isinstance(cells, Coded):
+        return all(map(is_blank, cells.values))
+    return cells.ndim == 1 and bool(np.isnan(cells[0]) and np.isnan(cells).all())
+
+
+def with_names(raw: Raw) -> Raw:
+    """With a distinct name for each column, and without the empty columns that have none."""
+    given = [name.strip() for name in raw.names] if raw.names else []
+    given += [""] * (len(raw.columns) - len(given))
+    kept = [at for at, cells in enumerate(raw.columns) if given[at] or not is_empty(cells)]
+    if raw.names is None and kept:
+        kept = list(range(kept[0], kept[-1] + 1))  # a gap within keeps the positions true
+    if dropped := len(raw.columns) - len(kept):
+        raw.notes.append(f"Left out {dropped} empty column{'s' * (dropped > 1)} with no name.")
+    wanted = [given[at] or default_name(position) for position, at in enumerate(kept)]
+    names = distinct_names(wanted)
+    if renamed := [name for name, old in zip(names, wanted, strict=True) if name != old]:
+        raw.notes.append(f"Columns that repeat a name were renamed {quoted(renamed)}.")
+    return replace(raw, names=names, columns=[raw.columns[at] for at in kept])
+
+
+def distinct_names(names: list[str]) -> list[str]:
+    taken, copies, distinct = set(names), dict.fromkeys(names, 0), []
+    for name in names:
+        copies[name] += 1
+        while copies[name] > 1 and f"{name}_{copies[name]}" in taken:
+            copies[name] += 1
+        distinct.append(name if copies[name] == 1 else f"{name}_{copies[name]}")
+    return distinct
