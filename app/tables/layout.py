@@ -20,6 +20,7 @@ from app.tables.words import TRUTHS, has_no_value, is_blank
 
 HEAD_ROWS = 60
 _TYPED_ROWS = 8
+_MOST_TITLES = 20
 _YEARS = range(1800, 2200)
 _DEFAULT_NAME = re.compile(r"column_\d+")
 Grid = Sequence[Sequence[Any]]
@@ -53,58 +54,48 @@ def has_default_names(schema: Schema) -> bool:
     return all(_DEFAULT_NAME.fullmatch(name) for name in schema.by_name)
 
 
-def find_layout(head: Grid, request: Request) -> Layout:
-    """`head` is the grid's first rows, blank ones included."""
-    filled = [sum(not is_blank(cell) for cell in row) for row in head]
-    used = [position for position, count in enumerate(filled) if count]
-    if not used:
+def find_layout(grid: Grid, positions: Sequence[int], request: Request) -> Layout:
+    """`grid` is the first rows that are not blank, and `positions` their places in the file."""
+    if not grid:
         raise InvalidInput("The file has no rows. Send a table with at least one.")
     options = request.options
-    named = _row_with_names(head, request.schema) if options.header is not False else None
-    start = used[0] if options.skip is not None else _first_table_row(head, filled)
+    named = None if options.header is False else _row_with_names(grid, request.schema)
+    start = 0 if options.skip is not None else _first_table_row(grid, positions)
     start = start if named is None else named
-    first, body = head[start], [head[position] for position in used if position > start]
+    first, body = grid[start], grid[start + 1 :]
     header = options.header
     if header is None:
         header = named is not None or _is_header(first, body, request.schema)
     notes = []
-    if titles := sum(position < start for position in used):
-        notes.append(
-            f"Skipped {titles} line{'s' * (titles > 1)} above the table. "
-            "The option `skip` sets how many."
-        )
-    if not header:
-        if options.header is None:
-            notes.append(
-                "The first row was read as data. If it names the columns, add header=true."
-            )
-        width = max(len(first), Counter(map(len, [first, *body])).most_common(1)[0][0])
-        return Layout(start, None, width, notes)
-    names = _names(first, body)
-    return Layout(start + 1, names, len(names), notes)
+    if start:
+        lines = f"{start} line{'s' * (start > 1)}"
+        notes.append(f"Skipped {lines} above the table. The option `skip` sets how many.")
+    if header:
+        names = _names(first, body)
+        return Layout(start + 1, names, len(names), notes)
+    if options.header is None:
+        notes.append("The first row was read as data. If it names the columns, add header=true.")
+    width = Counter(map(len, grid[start:])).most_common(1)[0][0]
+    return Layout(start, None, max(width, len(first)), notes)
 
 
-def _first_table_row(head: Grid, filled: list[int]) -> int:
+def _first_table_row(grid: Grid, positions: Sequence[int]) -> int:
     """Titles, comments and "key: value" lines start with a word and are short of cells."""
-    counts = [count for row, count in zip(head, filled, strict=True) if count and not _comment(row)]
-    typical = median_high(counts[len(counts) // 2 :] or [1])
-    for position, row in enumerate(head):
-        if not filled[position]:
-            continue
-        later = [at for at in range(position + 1, len(head)) if filled[at]]
-        if not later or not _is_title(row, [head[at] for at in later], typical):
-            block = range(position, filled.index(0, position) if 0 in filled[position:] else 0)
-            after = [at for at in later if at >= block.stop]
-            is_preamble = (
-                block
-                and len(after) > 1
-                and is_word(row[0])
-                and max(filled[at] for at in block) < min(typical, filled[after[0]])
-                and all(is_blank(cell) or is_word(cell) for cell in head[after[0]])
-            )
-            if not is_preamble:
-                return position
-    return 0
+    filled = [len(row) - row.count("") - row.count(None) for row in grid]
+    typical = median_high(filled[len(filled) // 2 :])
+    start = 0
+    for after in range(1, min(len(grid) - 1, _MOST_TITLES)):
+        is_set_apart = positions[after] > positions[after - 1] + 1
+        if is_set_apart and max(filled[:after]) < filled[after] and _is_names(grid[after], typical):
+            start = after
+    while start + 1 < len(grid) and _is_title(grid[start], grid[start + 1 :], typical):
+        start += 1
+    return start
+
+
+def _is_names(row: Sequence[Any], typical: int) -> bool:
+    cells = [cell for cell in row if not is_blank(cell)]
+    return len(cells) >= typical and all(map(is_word, cells))
 
 
 def _comment(row: Sequence[Any]) -> bool:
@@ -113,14 +104,13 @@ def _comment(row: Sequence[Any]) -> bool:
 
 def _is_title(row: Sequence[Any], later: Grid, typical: int) -> bool:
     cells = [(position, cell) for position, cell in enumerate(row) if not is_blank(cell)]
-    following = [cell for cell in later[0] if not is_blank(cell)]
-    heads_table = len(following) >= typical and all(map(is_word, following))
+    heads_table = _is_names(later[0], typical)
     if _comment(row) and len(later) > 1:
         is_header_wide = len(row) - (row[0] == "#") == len(later[-1]) and typical > 1
         return _comment(later[0]) != _comment(later[-1]) or not is_header_wide or heads_table
-    position, cell = cells[0]
-    if len(cells) >= typical or not is_word(cell):
+    if not cells or len(cells) >= typical or not is_word(cells[0][1]):
         return False
+    position, cell = cells[0]
     if any(len(other) > position and other[position] == cell for other in later):
         return False
     if len(row) == len(later[-1]) and not is_blank(row[-1]):

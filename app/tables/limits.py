@@ -5,7 +5,9 @@ from app.errors import TooLarge
 MOST_COLUMNS = 20_000
 MOST_VECTOR_WIDTH = 2**24
 MOST_CELLS = 2**30
+MOST_SHEET_CELLS = 2**26
 MOST_NESTING = 16
+MOST_PACKINGS = 2
 MOST_UNPACKED_BYTES = 2**32
 # Packed data may always grow to the first size, and beyond it by the ratio at most.
 FREELY_UNPACKED_BYTES = 2**27
@@ -26,6 +28,14 @@ def check_cells(cells: int) -> None:
         raise TooLarge(
             f"The table has {cells:,} cells, and the limit is {MOST_CELLS:,}. "
             "Send fewer rows, or a sparse format if most cells are zero."
+        )
+
+
+def check_sheet(rows: int, columns: int) -> None:
+    if rows * columns > MOST_SHEET_CELLS:
+        raise TooLarge(
+            f"A sheet spans {rows:,} rows by {columns:,} columns, and the limit is "
+            f"{MOST_SHEET_CELLS:,} cells. Delete what lies outside the table, or save it as CSV."
         )
 
 

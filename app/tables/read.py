@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from app.arrays import Design, Vector, dense
+from app.arrays import dense
 from app.errors import InvalidInput, did_you_mean
 from app.tables.bind import empty_table, fill, matching_names
 from app.tables.combine import assemble
 from app.tables.conventions import marker_notes, settle
-from app.tables.convert import convert, label_of
+from app.tables.convert import convert
 from app.tables.infer import infer
 from app.tables.layout import has_default_names
 from app.tables.options import ReadOptions
-from app.tables.raw import Cells, Coded, Raw, is_vectors
+from app.tables.raw import Cells, Coded, Raw, coded, is_vectors
 from app.tables.request import Request, Source, default_name
 from app.tables.table import Column, Schema, Table
 from app.tables.tidy import distinct_names, is_empty, with_names, without_extra_rows
@@ -61,27 +61,18 @@ def read_as(source: Source, schema: Schema, options: ReadOptions) -> Table:
     return table
 
 
-def read_cells(source: Source, options: ReadOptions) -> dict[str, Vector | Design | list[Any]]:
-    """Columns with no type decided: plain numbers, vectors, or else a list of cells."""
-    literal = options.model_copy(update={"header": options.header is not False})
-    raw = _read(source, Request(literal if options.format != "json" else options))
-    names = distinct_names(_given_names(raw))
-    return {name: _listed(cells) for name, cells in zip(names, raw.columns, strict=True)}
-
-
-def _listed(cells: Cells) -> Vector | Design | list[Any]:
-    if not isinstance(cells, Coded):
-        return cells
-    plain = (str, int, float, list, dict, type(None))
-    values = [cell if isinstance(cell, plain) else label_of(cell) for cell in cells.values]
-    return [values[position] for position in cells.index.tolist()]
+def read_raw(source: Source, options: ReadOptions) -> Raw:
+    """Named columns with no type decided and no row judged, for a model that has no schema."""
+    request = Request(options.model_copy(update={"header": options.header is not False}))
+    raw = _read(source, request)
+    return replace(raw, names=distinct_names(_given_names(raw)))
 
 
 def _read(source: Source, request: Request) -> Raw:
     # The readers load polars, which a process that only serves JSON never needs.
-    from app.tables.formats.detect import read_raw
+    from app.tables.formats.detect import read_any
 
-    raw, options = read_raw(source, request), request.options
+    raw, options = read_any(source, request), request.options
     if not raw.rows:
         raise InvalidInput("The table has no rows. Send at least one.")
     decimal = options.decimal or raw.origin.decimal
@@ -154,5 +145,5 @@ def _in_order(columns: list[Cells], schema: Schema) -> list[Cells] | None:
 def _stacked(parts: list[Cells]) -> Cells:
     if not any(isinstance(part, Coded) for part in parts):
         return np.column_stack(parts)
-    lists = [_listed(part) if isinstance(part, Coded) else part.tolist() for part in parts]
+    lists = [[part.values[at] for at in part.index.tolist()] for part in map(coded, parts)]
     return Coded.of([list(row) for row in zip(*lists, strict=True)])

@@ -71,13 +71,14 @@ def _as_objects(rows: Sequence[Any], schema: Schema) -> list[dict[str, Any]]:
                     ) from None
             objects.append({name: flat[key] for name, key in matches[keys].items()})
         elif isinstance(row, list):
-            objects.append(_named(row, number, schema))
+            objects.append(named(row, number, schema))
         else:
             raise InvalidInput(f"Row {number} is a single value. Send an object or a list.")
     return objects
 
 
-def _named(row: list[Any], number: int, schema: Schema) -> dict[str, Any]:
+def named(row: list[Any], number: int, schema: Schema) -> dict[str, Any]:
+    """A list row as an object. Its vectors may be laid out flat, or be lists themselves."""
     if len(row) == len(schema.columns) and (
         len(row) != schema.flat_width or len(row) == len(schema.slots)
     ):
@@ -87,12 +88,15 @@ def _named(row: list[Any], number: int, schema: Schema) -> dict[str, Any]:
             f"Row {number} has {len(row):,} values, and the model takes {schema.flat_width:,}. "
             "List them in the order of its features, or send objects."
         )
-    named, start = {}, 0
+    cells, start = {}, 0
     for column in schema.columns:
         is_vector = column.type == "vector"
-        named[column.name] = row[start : start + column.width] if is_vector else row[start]
+        cells[column.name] = row[start : start + column.width] if is_vector else row[start]
         start += column.width if is_vector else 1
-    return named
+    return cells
+
+
+_named = named
 
 
 def flattened(row: dict[str, Any], depth: int = 1) -> dict[str, Any]:

@@ -60,7 +60,7 @@ def read_delimited(source: Source, request: Request) -> Raw:
     check_shape(0, max((lines[0].count(mark) for mark in ",;\t"), default=0) if lines else 0)
     dialect = sniff(lines[:HEAD_ROWS], separator)
     records = head_records(dialect, lines)
-    layout = find_layout([row for _, row in records], request)
+    layout = find_layout([row for _, row in records], [at for at, _ in records], request)
     check_shape(0, layout.width)
     if layout.first_data_row >= len(records):
         raise InvalidInput(

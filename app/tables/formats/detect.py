@@ -1,19 +1,120 @@
-"""Which format some bytes are in, and the reader for it."""
+"""Which format some bytes are in, told from their content, and the reader for it."""
 
 import re
+import struct
+import zipfile
+import zlib
 from collections.abc import Callable
 from dataclasses import replace
+from lzma import LZMAError
 
-from app.errors import InvalidInput
+import polars as pl
+from python_calamine import CalamineError
+
+from app.errors import InvalidInput, TooLarge
+from app.tables.formats.archives import COMPRESSIONS, unpacked, zip_format
+from app.tables.formats.columnar import read_arrow, read_parquet
 from app.tables.formats.delimited import read_delimited
 from app.tables.formats.json_rows import read_json
+from app.tables.formats.libsvm import looks_like_libsvm, read_libsvm
+from app.tables.formats.matlab import read_matlab
+from app.tables.formats.numpy_files import read_npy, read_npz
+from app.tables.formats.octave import read_octave
+from app.tables.formats.spreadsheet import read_spreadsheet
 from app.tables.formats.text import as_utf8
+from app.tables.limits import MOST_PACKINGS
 from app.tables.raw import Raw
 from app.tables.request import Request, Source, content_of
 
+Reader = Callable[[Source, Request], Raw]
+_BINARY_READERS: dict[str, Reader] = {
+    "xlsx": read_spreadsheet,
+    "xls": read_spreadsheet,
+    "ods": read_spreadsheet,
+    "parquet": read_parquet,
+    "arrow": read_arrow,
+    "mat": read_matlab,
+    "npy": read_npy,
+    "npz": read_npz,
+}
+_TEXT_READERS: dict[str, Reader] = {
+    "csv": read_delimited,
+    "tsv": read_delimited,
+    "json": read_json,
+    "jsonl": read_json,
+    "octave": read_octave,
+    "libsvm": read_libsvm,
+}
+_SIGNATURES = re.compile(
+    rb"(?P<gzip>\x1f\x8b)|(?P<bzip2>BZh\d1AY)|(?P<xz>\xfd7zXZ)|(?P<zip>PK\x03\x04|PK\x05\x06)"
+    rb"|(?P<xls>\xd0\xcf\x11\xe0)|(?P<parquet>PAR1[\0-\x1f])|(?P<arrow>ARROW1\0|\xff\xff\xff\xff)"
+    rb"|(?P<mat>MATLAB \d\.\d MAT)|(?P<npy>\x93NUMPY)"
+    rb"|(?P<other>%PDF-|\x89PNG|\xff\xd8\xff|GIF8|\x89HDF|SQLite format|\x80[\x02-\x05])"
+)
+# Not "[id],name" or "[1, 2]\t3", which are delimited text.
+_JSON = re.compile(rb'\s*(?:\{\s*["}\']|\[\s*(?:[{\["\]]|[-\d][^\]]*(?:\]\s*(?:\[|$)|$)|null))')
+_MARKUP = re.compile(rb"\s*<(?:\?xml|!doctype|html|table)", re.IGNORECASE)
+_OCTAVE = re.compile(rb"^[#%] name: \S+\s+[#%] type: ", re.MULTILINE)
+_HEAD_BYTES = 2**13
+# How the libraries say that a file is not what it claims to be.
+_UNREADABLE = (
+    ValueError, TypeError, KeyError, IndexError, EOFError, OSError, RuntimeError, OverflowError,
+    struct.error, zlib.error, zipfile.BadZipFile, LZMAError, CalamineError,
+    pl.exceptions.PolarsError, pl.exceptions.PanicException,
+)  # fmt: skip
 
-def read_raw(source: Source, request: Request) -> Raw:
-    source, encoding = as_utf8(source, request.options)
-    is_json = content_of(source)[:100].lstrip().startswith((b"{", b"["))
-    raw = (read_json if is_json else read_delimited)(source, request)
-    return replace(raw, detected={"format": "csv", "encoding": encoding} | raw.detected)
+
+def read_any(source: Source, request: Request) -> Raw:
+    size, detected = len(content_of(source)), {}
+    if not size:
+        raise InvalidInput("The file is empty. Send it as the body: curl --data-binary @file.")
+    kind = "zip"
+    try:
+        for _ in range(MOST_PACKINGS + 1):
+            if (kind := _binary_format(source)) not in COMPRESSIONS:
+                break
+            source, detected["compression"] = unpacked(source, kind, size), kind
+        else:
+            raise TooLarge(f"The file is packed more than {MOST_PACKINGS} times. Unpack it.")
+        wanted = request.options.format
+        kind = kind if wanted is None or (wanted == "mat" and kind == "text") else wanted
+        if kind not in _BINARY_READERS:
+            source, detected["encoding"] = as_utf8(source, request.options)
+            kind = _text_format(source, request) if kind == "text" else kind
+        raw = (_BINARY_READERS | _TEXT_READERS)[kind](source, request)
+    except _UNREADABLE as error:
+        raise InvalidInput(
+            f"The file could not be read as {kind}: it is damaged, cut short or encrypted. "
+            "Save it again and send it unchanged (curl --data-binary), or set the option `format`."
+        ) from error
+    except MemoryError as error:
+        raise TooLarge("The table does not fit in memory. Send it in parts.") from error
+    return replace(raw, detected={"format": kind} | detected | raw.detected)
+
+
+def _binary_format(source: Source) -> str:
+    signature = _SIGNATURES.match(content_of(source)[:_HEAD_BYTES])
+    kind = (signature and signature.lastgroup) or "text"
+    if kind == "other":
+        raise _not_a_table()
+    return zip_format(source) if kind == "zip" else kind
+
+
+def _text_format(source: Source, request: Request) -> str:
+    head = content_of(source)[:_HEAD_BYTES]
+    if request.options.separator:
+        return "csv"
+    if _MARKUP.match(head):
+        raise _not_a_table()
+    if _JSON.match(head):
+        return "json"
+    if _OCTAVE.search(head):
+        return "octave"
+    return "libsvm" if looks_like_libsvm(head) else "csv"
+
+
+def _not_a_table() -> InvalidInput:
+    return InvalidInput(
+        "The file is not in a table format. Send delimited text, JSON, a workbook, Parquet, "
+        "Arrow, LIBSVM, or a MATLAB, Octave or NumPy file."
+    )

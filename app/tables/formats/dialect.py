@@ -77,6 +77,7 @@ def sniff(lines: list[str], separator: str | None) -> Dialect:
 
 
 def head_records(dialect: Dialect, lines: list[str]) -> list[tuple[int, list[str]]]:
+    """The first records that are not blank."""
     records = list(islice(dialect.records(lines), HEAD_ROWS))
     if dialect.quoting == "doubled" and any('"' in line for line in lines):
         # Stray quotes swallow lines. Where that is so, the lines split evenly without quoting.
@@ -84,7 +85,7 @@ def head_records(dialect: Dialect, lines: list[str]) -> list[tuple[int, list[str
             other = list(islice(Dialect(dialect.separator, quoting).records(lines), HEAD_ROWS))
             if _evenness([row for _, row in other]) > _evenness([row for _, row in records]):
                 records = other
-    return records
+    return [(before, row) for before, row in records if any(map(str.strip, row))]
 
 
 def _evenness(rows: list[list[str]]) -> float:

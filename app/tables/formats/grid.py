@@ -1,6 +1,6 @@
 """Rows of Python values, from a sheet or from JSON lists, as raw columns."""
 
-from itertools import zip_longest
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,12 +10,12 @@ from app.tables.raw import Origin, Raw, cells_of
 from app.tables.request import Request
 
 
-def raw_of_grid(grid: Grid, request: Request, rows_above: int = 0) -> Raw:
-    """Empty cells are None."""
-    layout = find_layout(grid[:HEAD_ROWS], request)
+def raw_of_grid(grid: Grid, positions: Sequence[int], request: Request) -> Raw:
+    """The rows are of one length, with None for an empty cell. `positions` numbers them."""
+    layout = find_layout(grid[:HEAD_ROWS], positions, request)
     body = grid[layout.first_data_row :]
     check_shape(len(body), layout.width)
-    positions = np.arange(len(body)) + rows_above + layout.first_data_row + 1
-    columns = [cells_of(cells) for cells in zip_longest(*body)]
+    origin = Origin("Row", np.array(positions[layout.first_data_row :], np.int64))
+    columns = [cells_of(cells) for cells in zip(*body, strict=True)]
     detected = {"header": layout.names is not None}
-    return Raw(layout.names, columns, len(body), Origin("Row", positions), layout.notes, detected)
+    return Raw(layout.names, columns, len(body), origin, layout.notes, detected)

@@ -101,7 +101,7 @@ def _raw(rows: Any, request: Request) -> Raw:
             )
     if isinstance(rows[0], list):
         options = request.options.model_copy(update={"skip": 0})
-        return raw_of_grid(rows, replace(request, options=options))
+        return raw_of_grid(rows, range(1, len(rows) + 1), replace(request, options=options))
     columns = _columns(rows)
     if any(
         isinstance(cells, Coded) and any(map(_is_nested, cells.values))
