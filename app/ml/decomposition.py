@@ -30,6 +30,7 @@ _SIDE_PER_COMPONENT = {"dense": 150, "sparse": 20}
 _SHORTEST_ITERATED_SIDE = 300
 _FEW_EIGENVECTORS = 0.1
 _LANCZOS_TOLERANCE = 1e-10
+_PROBE_TOLERANCE = 1e-2
 _PRODUCTS_PER_COMPONENT = 4
 # A smaller share of the variance than this is rounding.
 _ROUNDING = 1e-13
@@ -104,9 +105,9 @@ def decomposition_bytes(rows: int, width: int, cells_per_row: float, count: int 
 def _longest_whole_side(count: int | None, sparse: bool) -> int:
     if count is None:
         return _LONGEST_WHOLE_SIDE
-    return max(
-        _SHORTEST_ITERATED_SIDE, count * _SIDE_PER_COMPONENT["sparse" if sparse else "dense"]
-    )
+    break_even = count * _SIDE_PER_COMPONENT["sparse" if sparse else "dense"]
+    # Iteration keeps two vectors for each component, so it needs a longer side than that.
+    return max(_SHORTEST_ITERATED_SIDE, min(break_even, _LONGEST_WHOLE_SIDE), 3 * count)
 
 
 def _by_features(data: Data, count: int | None, variance: float, run: Run) -> Components:
@@ -147,24 +148,32 @@ def _by_rows(data: Data, count: int | None, variance: float, run: Run) -> Compon
 
 def _by_iteration(data: Data, count: int, run: Run) -> Components:
     spread = data.sum(block_variances)
-    total, calls = _total(spread.variance), counting()
+    total, calls, random = _total(spread.variance), counting(), run.random()
 
-    def times_covariance(direction: Vector) -> Vector:
-        made = next(calls)
-        run.report(made / (made + _PRODUCTS_PER_COMPONENT * count))
-        pull, weight = data.sum(_scatter_times, spread.mean, direction)
-        product: Vector = (pull - weight * spread.mean) / (spread.weight * total)
-        return product
+    def leading(wanted: int, known: Matrix, tolerance: float) -> tuple[Vector, Matrix]:
+        """Shares, the least first, and their axes, at right angles to the known ones."""
 
-    shares, axes = scipy.sparse.linalg.eigsh(
-        scipy.sparse.linalg.LinearOperator((data.width,) * 2, times_covariance, dtype=np.float64),
-        count,
-        which="LA",
-        v0=run.random().standard_normal(data.width),
-        tol=_LANCZOS_TOLERANCE,
-    )
-    variances = np.maximum(shares[::-1], 0) * total
-    return Components(spread.mean, _signed(axes[:, ::-1]), variances, total)
+        def times_covariance(direction: Vector) -> Vector:
+            made = next(calls)
+            run.report(made / (made + _PRODUCTS_PER_COMPONENT * count))
+            pull, weight = data.sum(_scatter_times, spread.mean, direction)
+            product: Vector = (pull - weight * spread.mean) / (spread.weight * total)
+            return product - known @ (product @ known)
+
+        linalg, start = scipy.sparse.linalg, random.standard_normal(data.width)
+        operator = linalg.LinearOperator((data.width,) * 2, times_covariance, dtype=np.float64)
+        shares, axes = linalg.eigsh(operator, wanted, which="LA", v0=start, tol=tolerance)
+        return np.maximum(shares, 0), axes
+
+    shares, axes = leading(count, np.empty((data.width, 0)), _LANCZOS_TOLERANCE)
+    # One start can miss axes of equal variance, as categories of equal size have. So look again.
+    while (bar := shares[0] * (1 + _LANCZOS_TOLERANCE) + _ROUNDING) < 1 - shares.sum():
+        if leading(1, axes, _PROBE_TOLERANCE)[0][0] <= bar:
+            break
+        shares[:1], axes[:, :1] = leading(1, axes, _LANCZOS_TOLERANCE)
+        order = np.argsort(shares)
+        shares, axes = shares[order], axes[:, order]
+    return Components(spread.mean, _signed(axes[:, ::-1]), shares[::-1] * total, total)
 
 
 def _scatter_times(block: Block, mean: Vector, direction: Vector) -> tuple[Vector, float]:

@@ -76,6 +76,14 @@ def test_all_components_are_orthonormal_and_lose_nothing(seed, rows, width, rank
     assert len(components_of(form(X), variance=1).shares) == min(rows - 1, width, rank)
 
 
+def test_iteration_finds_every_axis_of_equal_variance():
+    sizes = np.concatenate([[40] * 6, np.random.default_rng(0).integers(1, 30, 494)])
+    X = np.repeat(np.eye(500), sizes, axis=0)
+    found = components_of(scipy.sparse.csr_array(X), count=8)
+    assert_allclose(found.variances, np.linalg.eigvalsh(np.cov(X.T, bias=True))[:-9:-1])
+    assert_allclose(found.axes.T @ found.axes, np.eye(8), atol=1e-8)
+
+
 def test_more_components_than_exist_are_cut_with_a_note():
     run = Run()
     assert components_of(blobs(20, 3, 2), run, count=5).axes.shape == (3, 3)

@@ -23,6 +23,7 @@ _FOLDS = 5
 _ROWS_FOR_ONE_FOLD = 50_000
 # Puts a threshold beyond a row by more than rounding can move that row.
 _CLEARANCE = 1e-6
+_ROUNDING = 1e-12
 _UNUSUAL_FEATURES = 3
 _MOST_CORRELATIONS_SHOWN = 100
 _CHUNK_CELLS = 2**15
@@ -87,8 +88,8 @@ class GaussianAnomalyParams(Params):
 
 @dataclass(frozen=True, eq=False)
 class GaussianAnomaly(Estimator[GaussianAnomalyParams]):
-    # The normal rows' weight, and their plain statistics on the prepared features.
-    count: float
+    # How many normal rows there were, and their plain statistics on the prepared features.
+    count: int
     mean: Vector
     covariance: Array  # a vector of variances if diagonal
     density: Gaussian
@@ -138,7 +139,7 @@ class GaussianAnomaly(Estimator[GaussianAnomalyParams]):
         deviations = np.sqrt(np.diag(self.covariance) if full else self.covariance)
         summary = {
             "log_epsilon": self.log_epsilon,
-            "normal_rows": round(self.count),
+            "normal_rows": self.count,
             "features": features.names,
             "mean": features.in_own_units(self.mean).tolist(),
             "standard_deviation": (deviations * features.scale).tolist(),
@@ -220,15 +221,15 @@ def _require_rows(count: int) -> None:
         )
 
 
-def _statistics(data: Data, params: GaussianAnomalyParams) -> tuple[float, Vector, Array]:
+def _statistics(data: Data, params: GaussianAnomalyParams) -> tuple[int, Vector, Array]:
     if params.covariance == "diagonal":
         spread = data.sum(block_variances)
-        count, mean, covariance = spread.weight, spread.mean, spread.variance
+        mean, covariance = spread.mean, spread.variance
     else:
         moments = data.sum(block_moments)
-        count, mean, covariance = moments.weight, moments.mean, moments.scatter / moments.weight
+        mean, covariance = moments.mean, moments.scatter / moments.weight
     require_measurable(covariance.max())
-    return count, mean, covariance
+    return data.count, mean, covariance
 
 
 def _distances(data: Data, density: Gaussian) -> Vector:
@@ -242,11 +243,12 @@ def _block_distances(block: Block, density: Gaussian) -> Vector:
 
 def _limit_for_share(distances: Vector, weights: Vector, share: float) -> float:
     """Just beyond the farthest row that is not among the farthest `share`."""
+    allowance = share * weights.sum() * (1 + _ROUNDING)
     # Enough of the farthest rows to hold the share, which spares sorting the others.
-    count = min(len(weights), int(share * weights.sum() / weights.min()) + 2)
+    count = int(min(len(weights), allowance / weights.min() + 2))
     farthest = np.argpartition(distances, -count)[-count:]
     order = farthest[np.argsort(-distances[farthest])]
-    flagged = np.searchsorted(np.cumsum(weights[order]), share * weights.sum() + _CLEARANCE)
+    flagged = int(np.searchsorted(np.cumsum(weights[order]), allowance))
     return float(distances[order[min(flagged, count - 1)]]) * (1 + _CLEARANCE) + _CLEARANCE
 
 

@@ -12,7 +12,7 @@ from app.errors import InvalidInput, quoted
 from app.ml.clustering.lloyd import Descent, descend
 from app.ml.clustering.model import DEFAULT_CLUSTERS, Clustering, Nearest, check_cluster_count
 from app.ml.clustering.seeding import coreset, random_starts, sample_size, spread_starts
-from app.ml.data import Data, Shard
+from app.ml.data import Data, Shard, shard_slices
 from app.ml.estimator import Params, Prediction, Shape
 from app.ml.legend import Features
 from app.ml.run import Run
@@ -21,7 +21,7 @@ from app.ml.threads import CORES, parallel
 # A sample's own noise is larger than this, so fitting it more closely gains nothing.
 _SAMPLE_TOLERANCE = 1e-4
 _BYTES_PER_ROW = 32
-_COPIES_OF_CENTROIDS = 24
+_COPIES_OF_CENTROIDS = 16
 
 
 class KMeansParams(Params):
@@ -29,8 +29,8 @@ class KMeansParams(Params):
 
     It suits round clusters of similar spread, at any number of rows. The answer depends on the
     start, so the best of several is kept. On a large table the starts compete on a weighted
-    sample, and the winner is then fitted to every row. A cluster that empties starts again at
-    the row that is served worst.
+    sample, and the history shows the winner being fitted to every row. A cluster that empties
+    starts again at the row that is served worst.
     """
 
     model_config = ConfigDict(json_schema_extra={"examples": [{"name": "kmeans", "k": 3}]})
@@ -85,7 +85,8 @@ class KMeansParams(Params):
     def working_bytes(self, shape: Shape) -> float:
         sample_rows = min(shape.rows, 2 * sample_size(shape.rows, self.clusters))
         cells = 2 * sample_rows * shape.cells_per_row
-        cells += _COPIES_OF_CENTROIDS * self.clusters * shape.width
+        tallies = len(shard_slices(shape.rows, shape.cells_per_row))
+        cells += (_COPIES_OF_CENTROIDS + tallies) * self.clusters * shape.width
         return 8 * cells + _BYTES_PER_ROW * shape.rows
 
 

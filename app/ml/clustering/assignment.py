@@ -6,7 +6,7 @@ are scored a tile at a time by a float32 product. A call too close for float32 i
 float64, so the clusters are those of the textbook method.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -142,7 +142,7 @@ def _reassign(
             if not margin > 0:
                 new = _nearest_exactly(rows, chosen[place], centroids, lengths)
                 margin = wide_margin = -np.inf
-            old = np.int64(pairs[row, 0])
+            old: Any = np.int64(pairs[row, 0])
             pairs[row, 0], pairs[row, 1] = new, rival
             expiry[row, 0] = travel[new, 0] + travel[rival, 0] + margin
             expiry[row, 1] = travel[new, 1] + wide_margin

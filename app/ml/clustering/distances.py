@@ -6,6 +6,8 @@ from app.arrays import Array, Design, Matrix, Vector
 from app.ml.kernel import vector_kernel
 from app.ml.optimize.rows import Rows, rows_of
 
+_POINTS_FOR_A_MEDIAN = 64
+
 
 def squared_lengths(points: Matrix) -> Vector:
     lengths: Vector = np.vecdot(points, points)
@@ -13,8 +15,9 @@ def squared_lengths(points: Matrix) -> Vector:
 
 
 def central(points: Matrix) -> Vector:
-    """A point amid these, whatever outliers they hold: each column's median."""
-    middle: Vector = np.sort(points, axis=0)[len(points) // 2]
+    """A point amid these, whatever outliers they hold: each column's median over a few of them."""
+    few = points[:: len(points) // _POINTS_FOR_A_MEDIAN + 1]
+    middle: Vector = np.sort(few, axis=0)[len(few) // 2]
     return middle
 
 

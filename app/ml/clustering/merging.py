@@ -18,7 +18,7 @@ from app.ml.threads import parallel
 from app.ml.variances import require_measurable
 
 Linkage: TypeAlias = Literal["single", "complete", "average", "ward"]
-_SINGLE, _COMPLETE, _AVERAGE, _WARD = range(4)
+_SINGLE, _COMPLETE, _AVERAGE, _WARD = range(4)  # in that order
 
 # Beyond this width a matrix product finds all distances faster than scans can.
 _WIDE = 24
@@ -64,7 +64,7 @@ def matrix_rows(rows: int, width: int, linkage: Linkage) -> int:
 def merges(X: Matrix, weights: Vector, linkage: Linkage, run: Run) -> tuple[Integers, Vector]:
     """For each merge, lowest first: a row from each of its two clusters, and their distance."""
     count, code = len(X), get_args(Linkage).index(linkage)
-    X = X - central(X[:: count // _SCAN_ROWS + 1])
+    X = X - central(X)
     require_measurable(squared_lengths(X).max())
     with_matrix = matrix_rows(count, X.shape[1], linkage) == count
     forest = _Forest(

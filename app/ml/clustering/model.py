@@ -63,7 +63,7 @@ class Clustering(Estimator[P]):
             "k": len(self.sizes),
             "features": names,
             "centroids": legend.features.in_own_units(self.centroids).tolist(),
-            "sizes": [round(size) for size in self.sizes.tolist()],
+            "sizes": [int(size) if size.is_integer() else size for size in self.sizes.tolist()],
             "distortion": self.distortion,
             "telling_features": [[names[index] for index in each] for each in telling],
         }

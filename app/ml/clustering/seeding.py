@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from app.arrays import Integers, dense
-from app.ml.clustering.distances import distances_to, squared_lengths
+from app.ml.clustering.distances import central, distances_to, squared_lengths
 from app.ml.data import Block, Data
 from app.ml.run import Run
 from app.ml.threads import parallel
@@ -65,7 +65,7 @@ def spread_starts(sample: Block, k: int, restarts: int, run: Run) -> list[Intege
     """k-means++: each seed is the best of a few rows drawn by their distance from earlier seeds."""
     X, weights, trials = sample.X, sample.weights, 2 + int(np.log(k))
     if isinstance(X, np.ndarray):
-        X = X - X[0]  # so that the squares below do not cancel
+        X = X - central(X)  # so that the squares below do not cancel
     lengths = squared_lengths(X) if isinstance(X, np.ndarray) else X.multiply(X).sum(axis=1)
 
     def draw(starts: Integers) -> Integers:

@@ -161,8 +161,11 @@ def test_no_threshold_has_a_better_f1(seed, anomalies):
     assert f1_score(y, prediction.values) == pytest.approx(best)
 
 
-def test_a_weight_counts_as_repeated_rows():
+@pytest.mark.parametrize("unit", [1.0, 1e-9])
+def test_a_weight_counts_as_repeated_rows(unit):
     X, weights = correlated(300, 3), np.random.default_rng(0).integers(1, 4, 300)
-    weighted = fit("gaussian_anomaly", X, weights * 1.0, anomaly_share=0.1)
-    repeated = fit("gaussian_anomaly", np.repeat(X, weights, axis=0), anomaly_share=0.1)
+    weighted = fit("gaussian_anomaly", X, weights * unit, covariance="full", anomaly_share=0.1)
+    repeated = fit(
+        "gaussian_anomaly", np.repeat(X, weights, axis=0), covariance="full", anomaly_share=0.1
+    )
     assert weighted.log_epsilon == pytest.approx(repeated.log_epsilon)
