@@ -7,7 +7,7 @@ import scipy
 
 from app.arrays import Design
 from app.ml.data import Data
-from app.ml.legend import Target
+from app.ml.legend import Features, Target
 from app.ml.run import Run
 from benchmarks.harness import SHARED_DATA
 
@@ -19,11 +19,12 @@ class Split(NamedTuple):
     y: np.ndarray
     test_X: Design
     test_y: np.ndarray
+    features: Features
 
 
 def fit(estimator, params, split):
     target = Target("classification", "y", list(range(split.y.max() + 1)))
-    return estimator.fit(Data.from_arrays(split.X, split.y, target), params, Run())
+    return estimator.fit(Data.from_arrays(split.X, split.y, target, split.features), params, Run())
 
 
 def accuracy(labels, split):
@@ -32,7 +33,7 @@ def accuracy(labels, split):
 
 def _split(X, y, held):
     y = np.asarray(y, np.int64)
-    return Split(X[~held], y[~held], X[held], y[held])
+    return Split(X[~held], y[~held], X[held], y[held], Features.plain(X.shape[1]))
 
 
 def _standard_split(X, y):

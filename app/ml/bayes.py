@@ -35,13 +35,16 @@ class Counts(Stored):
     sums: Matrix  # Σ x; for a Bernoulli feature, the rows where x > 0
     scatter: Matrix  # Σ (x − the class's mean)² for a Gaussian feature, else 0
 
+    def having(self, distribution: int) -> Integers:
+        return np.flatnonzero(self.distributions == distribution)
+
     def gaussians(self) -> tuple[Matrix, Matrix]:
         """Means and variances of the Gaussian features. One that never varies has variance 0.
 
         A class in which a feature does not vary would rule out all other values. It gets the
         variance that one more row, as far off as is usual for the feature, would give it.
         """
-        chosen, rows = self.distributions == GAUSSIAN, self.rows[:, None]
+        chosen, rows = self.having(GAUSSIAN), self.rows[:, None]
         sums, scatter, sizes = self.sums[:, chosen], self.scatter[:, chosen], rows + (rows == 0)
         means, variances, overall_mean = sums / sizes, scatter / sizes, sums.sum(0) / rows.sum()
         overall = (scatter + rows * (means - overall_mean) ** 2).sum(axis=0) / rows.sum()
@@ -51,9 +54,12 @@ class Counts(Stored):
     def chances(self, smoothing: float) -> Matrix:
         """Of each multinomial outcome and each Bernoulli feature; 1 for a Gaussian feature."""
         drawn, smoothed = self.distributions == MULTINOMIAL, self.sums + smoothing
-        totals = np.array([np.bincount(self.groups, each * drawn) for each in smoothed])
-        totals = np.where(drawn, totals[:, self.groups], self.rows[:, None] + 2 * smoothing)
-        chances: Matrix = np.where(self.distributions == GAUSSIAN, 1.0, smoothed / totals)
+        totals = np.array(
+            [np.bincount(self.groups, each * drawn)[self.groups] for each in smoothed]
+        )
+        totals[:, ~drawn] = self.rows[:, None] + 2 * smoothing
+        chances: Matrix = smoothed / totals
+        chances[:, self.having(GAUSSIAN)] = 1.0
         return chances
 
 
@@ -61,16 +67,16 @@ class Tally(NamedTuple):
     rows: Vector  # by class
     sums: Matrix  # classes by features
     # For each feature, how many cells are:
-    nonzero: Vector
-    ones: Vector
     negative: Vector
+    nonzero: Vector  # these two only from a survey
+    ones: Vector
 
 
-def tally(block: Block, classes: int, presence: bool) -> Tally:
+def tally(block: Block, classes: int, presence: bool, survey: bool) -> Tally:
     """A step. With `presence` the sums are of x > 0 instead of x."""
     width = block.X.shape[1]
     found = Tally(np.zeros(classes), np.zeros((classes, width)), *np.zeros((3, width)))
-    _tally(rows_of(block.X), block.y, block.weights, presence, *found)
+    _tally(rows_of(block.X), block.y, block.weights, presence, survey, *found)
     return found
 
 
@@ -102,7 +108,7 @@ class Likelihoods:
 
     @classmethod
     def of(cls, counts: Counts, smoothing: float) -> Self:
-        gaussian, flags = counts.distributions == GAUSSIAN, counts.distributions == BERNOULLI
+        gaussian, flags = counts.having(GAUSSIAN), counts.having(BERNOULLI)
         slopes, means = np.log(counts.chances(smoothing)), np.zeros(counts.sums.shape)
         rows = counts.rows[:, None]
         absent = np.maximum(rows - counts.sums[:, flags], 0.0) + smoothing
@@ -141,21 +147,27 @@ def _tally(
     y: Vector,
     weights: Vector,
     presence: bool,
+    survey: bool,
     class_rows: Vector,
     sums: Matrix,
+    negative: Vector,
     nonzero: Vector,
     ones: Vector,
-    negative: Vector,
 ) -> None:
+    signed = False
+    for cell in range(len(rows.values)):
+        signed |= rows.values[cell] < 0.0
     for row in range(len(y)):
         label, weight = np.uint64(y[row]), weights[row]
         class_rows[label] += weight
         for cell in range(rows.starts[row], rows.starts[row + 1]):
             column, value = np.uint64(column_of(rows, row, cell)), rows.values[np.uint64(cell)]
             sums[label, column] += weight * (1.0 * (value > 0.0) if presence else value)
-            nonzero[column] += value != 0.0
-            ones[column] += value == 1.0
-            negative[column] += value < 0.0
+            if survey:
+                nonzero[column] += value != 0.0
+                ones[column] += value == 1.0
+            if signed:
+                negative[column] += value < 0.0
 
 
 @kernel

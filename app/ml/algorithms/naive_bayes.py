@@ -72,9 +72,10 @@ class NaiveBayes(Estimator[NaiveBayesParams]):
     def fit(cls, data: Data, params: NaiveBayesParams, run: Run) -> Self:
         features, classes = data.legend.features, len(data.legend.target.classes)
         run.report(0.0)
-        found = Tally(*data.sum(tally, classes, params.distribution == "bernoulli"))
+        presence, survey = params.distribution == "bernoulli", params.distribution == "auto"
+        found = Tally(*data.sum(tally, classes, presence, survey))
         _check_size(found.sums, features)
-        if params.distribution == "auto":
+        if survey:
             distributions, groups = _distributions(found, features, data.count), features.source_of
         else:
             distributions = np.full(data.width, DISTRIBUTIONS.index(params.distribution))

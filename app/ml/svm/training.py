@@ -25,7 +25,7 @@ from app.ml.threads import parallel
 # The worst error in a margin when all weights are 0.
 _FIRST_ERROR = 2.0
 # Held-out scores this close are good enough to fit a slope to.
-_TRIAL_TOLERANCE = 0.1
+_TRIAL_TOLERANCE = 0.25
 _FEWEST_ROWS_FOR_THREADS = 1000
 _MOST_FEATURES_FOR_NEWTON = 300
 _MOST_FEATURES_FOR_RELAY = 1200
