@@ -11,7 +11,7 @@ from app.ml.optimize.rows import Rows, rows_of
 
 _CHUNK_CELLS = 2**16
 # Fewer rows would spend more time on adding a wide product up than on making it.
-_FEWEST_CHUNK_ROWS = 512
+_FEWEST_ROWS_PER_COLUMN = 8
 _ROWS_FOR_ORIGIN = 64
 # BLAS is a tenth faster on a width that is a multiple of this.
 _BLAS_LANES = 4
@@ -54,7 +54,7 @@ def block_moments(block: Block, with_target: bool = False) -> Moments:
 def _dense_moments(X: Matrix, y: Vector, weights: Vector, width: int) -> Moments:
     """One pass: each chunk is moved near its mean while in cache, then multiplied by itself."""
     origin, total = _origin(X, y, weights)[:width], float(weights.sum())
-    size = min(max(_CHUNK_CELLS // max(width, 1), _FEWEST_CHUNK_ROWS), len(X))
+    size = min(max(_CHUNK_CELLS // max(width, 1), _FEWEST_ROWS_PER_COLUMN * width), len(X))
     # A further column of √w makes the product hold the sums too.
     padded = (width // _BLAS_LANES + 1) * _BLAS_LANES
     buffer, products = np.zeros((size, padded)), np.zeros((padded, padded))

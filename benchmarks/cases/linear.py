@@ -155,6 +155,24 @@ CASES = [
         },
     ),
     Case(
+        "logistic by SGD, 5 passes, 200,000 x 50",
+        partial(table, 200_000, 50, 2),
+        "cost",
+        {
+            OURS: ours("logistic_regression", logistic_cost, solver="sgd", l2=1, max_iterations=5),
+            "scikit-learn SGD": peer(
+                "SGDClassifier",
+                logistic_cost,
+                loss="log_loss",
+                alpha=1 / 200_000,
+                max_iter=5,
+                tol=None,
+                learning_rate="constant",
+                eta0=0.001,
+            ),
+        },
+    ),
+    Case(
         "perceptron and winnow, 200,000 x 50",
         partial(table, 200_000, 50, 2),
         "accuracy",

@@ -113,7 +113,7 @@ class _Fitter:
         penalty, found = self._choose_and_solve(params, run)
         if not found.converged and found.iterations and params.tolerance != 0:
             run.note(
-                f"The cost was still falling after {found.iterations:,} iterations. Raise "
+                f"The cost had not settled after {found.iterations:,} iterations. Raise "
                 "max_iterations" + ("." if params.solver == "auto" else ', or use solver "auto".')
             )
         features = self.objective.data.legend.features

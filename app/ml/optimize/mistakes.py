@@ -19,9 +19,9 @@ from app.ml.estimator import Estimator, Params, Prediction, Shape
 from app.ml.kernel import kernel
 from app.ml.legend import Legend
 from app.ml.linear import LinearWeights
-from app.ml.optimize.losses import PERCEPTRON, row_loss
+from app.ml.optimize.losses import PERCEPTRON, pointwise, target_of
 from app.ml.optimize.objective import LinearObjective
-from app.ml.optimize.rows import Rows, column_of, row_add, row_dot, rows_of
+from app.ml.optimize.rows import Deck, Rows, column_of, row_add, row_dot, rows_of
 from app.ml.optimize.solvers import overflow
 from app.ml.probabilities import from_scores, likeliest
 from app.ml.run import Run
@@ -32,7 +32,7 @@ _FEWEST_IDLE_PASSES = 3
 _FEWEST_IDLE_ROWS = 30_000
 _IMPROVEMENT = 0.98
 _MOST_HALVINGS = 30
-_LARGEST_FEATURE = 1e100
+_LARGEST_WEIGHT = 1e100
 
 
 class MistakeParams(Params):
@@ -91,10 +91,9 @@ class MistakeDriven(Estimator[P]):
 def _learn(
     data: Data, params: MistakeParams, run: Run, rate: float, multiplicative: bool
 ) -> tuple[LinearWeights, list[int]]:
-    objective, block = LinearObjective(data, PERCEPTRON), data.collect()
-    rows, count, random = rows_of(block.X), data.count, run.random()
-    if not max(rows.values.max(initial=0), -rows.values.min(initial=0)) < _LARGEST_FEATURE:
-        raise overflow()
+    objective, count, random = LinearObjective(data, PERCEPTRON), data.count, run.random()
+    deck = Deck.of(data, random)
+    block, rows = deck.block, rows_of(deck.block.X)
     steps = block.weights * (rate / block.weights.mean())
     # Intercepts come last. `lag` sums each change times the rows seen before it.
     sums, weights, lag = np.zeros((3, objective.outputs, data.width + 1))
@@ -102,7 +101,7 @@ def _learn(
     mistakes: list[int] = []
     fewest, idle = math.inf, 0
     while len(mistakes) < params.max_iterations and idle < patience and fewest > 0:
-        order, seen = random.permutation(count), len(mistakes) * count
+        order, seen = deck.order(random), len(mistakes) * count
         made = _one_pass(
             rows,
             block.y,
@@ -118,6 +117,8 @@ def _learn(
         mistakes.append(made)
         fewest, idle = (made, 0) if made < _IMPROVEMENT * fewest else (fewest, idle + 1)
         run.report(len(mistakes) / params.max_iterations, made / count)
+    if not np.abs(weights).max() < _LARGEST_WEIGHT:
+        raise overflow()
     lag *= params.average / (len(mistakes) * count)
     for _ in range(_MOST_HALVINGS if mistakes[-1] == 0 else 0):
         # Further passes would only draw the mean towards the last weights, which are right.
@@ -150,14 +151,12 @@ def _one_pass(
     lag: Matrix,
 ) -> int:
     mistakes, last = 0, weights.shape[1] - 1
-    slopes = np.empty(len(weights))
     for place in range(len(order)):
         row, before, wrong = order[place], float(seen + place), False
-        for output in range(len(slopes)):
-            slopes[output] = row_dot(rows, row, weights[output]) + weights[output, last]
-        row_loss(PERCEPTRON, y[row], positive, slopes)
-        for output in range(len(slopes)):
-            step = -steps[row] * slopes[output]
+        for output in range(len(weights)):
+            score = row_dot(rows, row, weights[output]) + weights[output, last]
+            wanted = target_of(PERCEPTRON, y[row], positive, output, len(weights))
+            step = -steps[row] * pointwise(PERCEPTRON, wanted, score)[1]
             if step == 0.0:
                 continue
             wrong = True

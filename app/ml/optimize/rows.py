@@ -1,12 +1,18 @@
 """One row at a time, for methods that learn that way: the same kernels serve dense and CSR."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from app.arrays import Design, Integers, Vector
+from app.ml.data import Block, Data
 from app.ml.kernel import vector_kernel
+from app.ml.threads import parallel
+
+_RUN_LENGTH = 32
+_FEWEST_RUNS = 1000
 
 
 class Rows(NamedTuple):
@@ -19,6 +25,39 @@ def rows_of(X: Design) -> Rows:
     if isinstance(X, np.ndarray):
         return Rows(X.ravel(), np.empty(0, np.int32), np.arange(len(X) + 1) * X.shape[1])
     return Rows(X.data, X.indices.astype(np.int32, copy=False), X.indptr.astype(np.int64))
+
+
+@dataclass(frozen=True)
+class Deck:
+    """A copy of all rows, to be dealt in a new order on each pass.
+
+    Fetching rows at random from a large matrix costs more than learning from them. So a large
+    dense one is shuffled once, and each pass shuffles short runs of it.
+    """
+
+    block: Block
+    run_length: int = 1
+
+    @classmethod
+    def of(cls, data: Data, random: np.random.Generator) -> Self:
+        if data.sparse or data.count < _FEWEST_RUNS * _RUN_LENGTH:
+            return cls(data.collect())
+        places, X = random.permutation(data.count), np.empty((data.count, data.width))
+        ends = np.cumsum([len(shard.y) for shard in data.shards])
+        shards = zip(np.split(places, ends[:-1]), data.shards, strict=True)
+        list(parallel(lambda pair: X.__setitem__(pair[0], pair[1].block().X), shards))
+        sources = np.empty_like(places)
+        sources[places] = np.arange(data.count)
+        return cls(
+            Block(X, data.y[sources], data.weights[sources], data.rows[sources]), _RUN_LENGTH
+        )
+
+    def order(self, random: np.random.Generator) -> Integers:
+        count, length = len(self.block.y), self.run_length
+        rows = (
+            random.permutation(-(-count // length))[:, None] * length + np.arange(length)
+        ).ravel()
+        return rows[rows < count]
 
 
 @vector_kernel

@@ -39,7 +39,12 @@ class LinearParams(Params):
         description="The penalty λ on squared scaled weights. Left out it is 0, or is chosen by "
         "validation for text, wide or separable data.",
     )
-    l1: float | None = Field(0.0, ge=0, le=LARGEST_PENALTY, description=L1_HELP)
+    l1: float | None = Field(
+        0.0,
+        ge=0,
+        le=LARGEST_PENALTY,
+        description=f"{L1_HELP} With null it is chosen by cross-validation.",
+    )
     learning_rate: float | None = Field(
         None,
         gt=0,

@@ -15,13 +15,15 @@ from app.ml.data import Block, Data
 from app.ml.kernel import kernel
 from app.ml.optimize.losses import row_loss
 from app.ml.optimize.objective import LinearObjective
-from app.ml.optimize.rows import Rows, column_of, row_add, row_dot, rows_of
+from app.ml.optimize.rows import Deck, Rows, column_of, row_add, row_dot, rows_of
 from app.ml.optimize.solvers import RUNAWAY, Solution, diverged, starting_state
 from app.ml.run import Run
 
 Schedule = Literal["adaptive", "constant", "decaying"]
 
 _PATIENCE = 6
+# The jitter of a working rate stays within this factor of the cost.
+_NOISE = 2.0
 _TRIAL_ROWS = 1000
 _TRIAL_RATES = 4.0 ** np.arange(-4, 4)
 _FEWEST_EPOCH_STEPS = 2000
@@ -55,14 +57,15 @@ def fit_by_sgd(
     schedule = schedule or ("adaptive" if learning_rate is None else "constant")
     problem, random = objective.problem(), run.random()
     first = best = state = starting_state(problem, objective.zeros() if start is None else start)
-    stepper = _Stepper(objective, objective.data.collect(), min(batch_size, objective.data.count))
+    deck = Deck.of(objective.data, random)
+    stepper = _Stepper(objective, deck.block, min(batch_size, objective.data.count))
     rate = learning_rate or stepper.working_rate(first.point, random)
     # On a small table one pass says too little about a rate.
     passes = 1 if learning_rate else math.ceil(_FEWEST_EPOCH_STEPS / objective.data.count)
     epoch = calm = 0
     with np.errstate(all="ignore"):
         while epoch < max_iterations and calm < _PATIENCE:
-            order = np.concatenate([random.permutation(stepper.count) for _ in range(passes)])
+            order = np.concatenate([deck.order(random) for _ in range(passes)])
             now, point = decayed(rate, epoch) if schedule == "decaying" else rate, state.point
             for stretch in np.split(order, range(stepper.stretch, len(order), stepper.stretch)):
                 run.report(epoch / max_iterations)
@@ -72,12 +75,12 @@ def fit_by_sgd(
             if state.cost < best.cost:
                 best = state
             elif schedule == "adaptive" or not (learning_rate or state.cost < first.cost):
-                calm = calm if state.cost < 2 * best.cost else 0
+                calm = calm if state.cost < _NOISE * best.cost else 0
                 state, rate = best, rate / 2
             elif not state.cost <= RUNAWAY * first.cost:
                 break
             run.report(epoch / max_iterations, state.cost)
-    if not state.cost <= first.cost * (1 if best is first and start is None else 2):
+    if not state.cost <= _NOISE * first.cost:
         raise diverged(rate, stepper.working_rate(first.point, random) / 2)
     return Solution(state.point, state.cost, state.gradient, epoch, calm == _PATIENCE)
 
@@ -130,7 +133,8 @@ class _Stepper:
         with np.errstate(all="ignore"):
             rates = _TRIAL_RATES / (1 + values @ values / len(chosen))
             costs = [problem.problem().at(trial.step(start, order, rate)).cost for rate in rates]
-        return float(rates[np.argmin(np.nan_to_num(costs, nan=np.inf))])
+        # The best constant rate falls with the root of the number of steps.
+        return float(rates[np.argmin(np.nan_to_num(costs, nan=np.inf))]) * math.sqrt(share)
 
 
 @kernel

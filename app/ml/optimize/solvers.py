@@ -27,6 +27,10 @@ _Secant = tuple[Vector, Vector, float]
 LBFGS_MEMORY = 10
 # A cost this many times the first one is not coming back.
 RUNAWAY = 1e6
+# A run that ends this many times above its lowest cost was on the same way.
+_RELAPSE = 3.0
+# A share of the cost that is well clear of rounding error.
+_NOTICEABLE = 1e-10
 _POWER_ITERATIONS = 12
 
 
@@ -121,14 +125,15 @@ def diverged(rate: float, suggestion: float) -> InvalidInput:
 
 
 def _fixed_steps(problem: Problem, first: State, rate: float, count: int) -> Iterator[State]:
-    state = first
+    state, lowest = first, first.cost
     for step in range(1, count + 1):
         point = state.point - rate * state.smooth_gradient
         state = problem.at(
             point if problem.l1 is None else soft_threshold(point, rate * problem.l1)
         )
-        allowed = RUNAWAY if step < count else 1 + 1e-9
-        if not state.cost <= allowed * first.cost:
+        lowest = min(lowest, state.cost)
+        at_the_end = min(first.cost, _RELAPSE * lowest) + _NOTICEABLE * first.cost
+        if not state.cost <= (RUNAWAY * first.cost if step < count else at_the_end):
             raise diverged(rate, 1 / _sharpest_curvature(problem, first))
         yield state
 
@@ -144,8 +149,9 @@ def _sharpest_curvature(problem: Problem, state: State) -> float:
 
 
 def _first_length(state: State) -> float:
-    """With no curvature known yet, try a step of length one."""
-    return 1 / (float(np.linalg.norm(state.gradient)) or 1.0)
+    """With no curvature known yet, try a step of length one, or the least that can be noticed."""
+    norm = float(np.linalg.norm(state.gradient)) or 1.0
+    return max(1.0, _NOTICEABLE * abs(state.cost) / norm) / norm
 
 
 def _conjugate_gradient(problem: Problem, state: State) -> Iterator[State]:

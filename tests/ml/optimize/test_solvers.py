@@ -168,3 +168,33 @@ def test_odd_tables_give_a_finite_model_or_a_refusal(rows, width, classes, solve
     model = fit(name, data, solver=solver, max_iterations=50)
     assert np.isfinite(model.linear.scores(X)).all()
     assert model.outcome.cost <= fit(name, data, max_iterations=0).outcome.cost + 1e-12
+
+
+@every_solver
+@pytest.mark.parametrize("unit", [1e-20, 1e20])
+def test_the_unit_of_the_target_does_not_matter(solver, unit):
+    X, y = problem()
+    expected = fit("linear_regression", as_data(X, y)).linear.weights
+    found = fit("linear_regression", as_data(X, y * unit), solver=solver).linear.weights
+    assert found / unit == pytest.approx(expected, abs=closeness(solver))
+
+
+def test_a_slow_divergence_is_caught_below_the_starting_cost():
+    X, y = problem()
+    data = as_data(3 * (X - X.mean(axis=0)), y + 1e4)
+    rate = 2.05 / np.linalg.eigvalsh(np.cov(3 * X.T, bias=True))[-1]
+    with pytest.raises(InvalidInput, match="diverged"):
+        fit(
+            "linear_regression",
+            data,
+            solver="gradient_descent",
+            learning_rate=rate,
+            max_iterations=100,
+        )
+
+
+def test_sgd_on_random_labels_is_not_taken_for_divergence():
+    X, _ = problem(2000)
+    data = as_data(X, np.random.default_rng(1).integers(0, 2, 2000))
+    model = fit("logistic_regression", data, solver="sgd", learning_rate=0.05)
+    assert model.outcome.cost == pytest.approx(np.log(2), abs=0.1)
