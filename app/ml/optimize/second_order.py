@@ -68,17 +68,15 @@ class WarmSolver:
     point: Vector | None = None
     tolerance: float | None = None
     max_iterations: int = MOST_ITERATIONS
+    _precondition: Preconditioner | None = None
 
     def fit(self, penalty: Penalty, run: Run, watch: Callable[[Steps], Steps] = iter) -> Solution:
         """`watch` sees each step, and may end them."""
-        objective, precondition = self.unpenalized.penalized(penalty), None
+        objective = self.unpenalized.penalized(penalty)
         if self.point is None and (sample := self._sample(objective, run)):
-            self.point = (
-                WarmSolver(sample, sample.zeros(), _SAMPLE_TOLERANCE)
-                .fit(Penalty(sample.l2, sample.l1), run.trial(0, 0))
-                .point
-            )
-            precondition = inverse_curvature(sample, self.point, self._diagonal(objective))
+            rough = WarmSolver(sample, sample.zeros(), _SAMPLE_TOLERANCE)
+            self.point = rough.fit(Penalty(sample.l2, sample.l1), run.trial(0, 0)).point
+            self._precondition = inverse_curvature(sample, self.point, self._diagonal(objective))
         start = objective.zeros() if self.point is None else self.point
         first = starting_state(objective.problem(), balanced(objective, start))
         most = _MOST_NEWTON_WEIGHTS_WITH_L1 if penalty.l1 else _MOST_NEWTON_WEIGHTS
@@ -88,10 +86,13 @@ class WarmSolver:
         if by_newton:
             steps = newton(objective, first)
         else:
-            steps = self._preconditioned(objective, first, precondition, tolerance * exact)
+            steps = self._preconditioned(objective, first, tolerance * exact)
         patience = 1 if by_newton else 3
         found = follow(watch(steps), first, run, self.max_iterations, tolerance, patience)
         self.point = balanced(objective, found.point)
+        # Only on a long table does the curvature outlast a change of l2.
+        if penalty.l1 or objective.data.count < _SAMPLE_ROWS_PER_FEATURE * objective.data.width:
+            self._precondition = None
         return replace(found, point=self.point)
 
     @property
@@ -116,13 +117,7 @@ class WarmSolver:
         widest = max((data.count * self._cells_per_row) ** 0.5, _ALWAYS_NARROW)
         return objective.l1 > 0 or data.width > min(widest, _WIDEST_MATRIX)
 
-    def _preconditioned(
-        self,
-        objective: LinearObjective,
-        state: State,
-        precondition: Preconditioner | None,
-        tolerance: float,
-    ) -> Steps:
+    def _preconditioned(self, objective: LinearObjective, state: State, tolerance: float) -> Steps:
         """L-BFGS, begun anew with fresh curvature whenever it has slowed down.
 
         Exact curvature foresees what is left to gain, and under `tolerance` ends the steps.
@@ -131,7 +126,8 @@ class WarmSolver:
         # About as many steps as fresh curvature costs.
         wait = 2.0 if diagonal else 1 + self._cells_per_row / (15 + 10 * objective.outputs)
         while True:
-            precondition = precondition or inverse_curvature(objective, state.point, diagonal)
+            precondition = self._precondition or inverse_curvature(objective, state.point, diagonal)
+            self._precondition = precondition
             steps, gain = lbfgs(objective.problem(), state, LBFGS_MEMORY, precondition), np.inf
             for age, following in enumerate(steps, 1):
                 earlier, gain, state = gain, state.cost - following.cost, following
@@ -144,7 +140,7 @@ class WarmSolver:
             else:
                 return
             # Inexact curvature leans on what L-BFGS has learned, so it is renewed ever less often.
-            precondition, wait = None, wait if tolerance else 3 * wait
+            self._precondition, wait = None, wait if tolerance else 3 * wait
 
     @staticmethod
     def _sample(objective: LinearObjective, run: Run) -> LinearObjective | None:
