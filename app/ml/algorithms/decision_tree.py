@@ -16,7 +16,7 @@ from app.ml.trees.ensemble import Ensemble, from_shares
 from app.ml.trees.grow import Tree
 from app.ml.trees.prune import best_price, held_out_errors, pruned
 from app.ml.trees.rules import Wording
-from app.ml.trees.training import TrainingSet, TreeParams, held_out_parts
+from app.ml.trees.training import MaxBins, TrainingSet, TreeParams, held_out_parts
 
 _FOLDS = 5
 _ROWS_PER_LEAF_ROW = 50_000
@@ -39,7 +39,7 @@ class DecisionTreeParams(TreeParams):
     }
 
     name: Literal["decision_tree"] = "decision_tree"
-    max_bins: int = Field(2048, ge=2, le=60_000, description=TreeParams.described("max_bins"))
+    max_bins: MaxBins = 2048
     pruning: float | None = Field(
         None,
         ge=0,

@@ -1,5 +1,6 @@
 """Small trees added one round after another, each correcting the rest (Friedman, 2001)."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self
 
@@ -12,17 +13,24 @@ from app.ml.estimator import Estimator, Prediction, Shape
 from app.ml.legend import Legend
 from app.ml.probabilities import from_scores, likeliest
 from app.ml.run import Run
-from app.ml.trees.boosting import Booster
+from app.ml.trees.boosting import Booster, Recipe
 from app.ml.trees.ensemble import Ensemble
-from app.ml.trees.training import TrainingSet, TreeParams, held_out_parts
+from app.ml.trees.training import FEWEST_ROWS_TO_HOLD_OUT, TrainingSet, TreeParams, held_out_parts
 
 _MOST_ROUNDS, _FIXED_ROUNDS = 1000, 100
-_PATIENCE = 10
-_REAL_GAIN = 0.001
-_NOTHING_LEFT = 1e-4
-# From this many rows on, a tenth is held out for good, and each round grows two trees.
+# Rounds without a gain, times the learning rate.
+_PATIENCE_IN_STEPS = 2.0
+# A gain is real if it is this share of the loss now, and this much smaller share of the first loss.
+_REAL_GAIN, _REAL_GAIN_OF_FIRST = 2e-3, 2e-4
+# From this many rows on, a tenth can be held out for good. Smaller tables are fitted again in full.
 _LARGE = 10_000
+_ROWS_PER_LEAF, _FEWEST_LEAVES, _MOST_LEAVES = 200, 8, 31
+_DEEP_LEAVES = 256
 _ROWS_PER_LEAF_ROW, _MOST_LEAF_ROWS = 50, 20
+_FEATURE_SHARE, _FEWEST_FEATURES = 0.6, 4
+_SMALL_ROW_SHARE = 0.7
+# A tree gains little from more rows than this, as long as it sees enough of each class.
+_ENOUGH_ROWS, _ENOUGH_OF_A_CLASS = 40_000, 2000
 
 
 class GradientBoostingParams(TreeParams):
@@ -41,7 +49,13 @@ class GradientBoostingParams(TreeParams):
     }
 
     name: Literal["gradient_boosting"] = "gradient_boosting"
-    max_leaves: int = Field(31, ge=2, le=10_000, description=TreeParams.described("max_leaves"))
+    max_leaves: int | None = Field(
+        None,
+        ge=2,
+        le=10_000,
+        description=f"Most leaves of a tree. By default {_FEWEST_LEAVES} to {_MOST_LEAVES}, by the "
+        f"size of the table, or what `max_depth` allows up to {_DEEP_LEAVES}.",
+    )
     max_iterations: int | None = Field(
         None,
         ge=1,
@@ -50,24 +64,44 @@ class GradientBoostingParams(TreeParams):
         "stopping.",
     )
     learning_rate: float = Field(
-        0.15, gt=0, le=1, description="The share of each round's correction that is applied."
+        0.2, gt=0, le=1, description="The share of each round's correction that is applied."
     )
     l2: float = Field(1.0, ge=0, le=1e12, description="Penalty on the squared values of leaves.")
-    parts: int | None = Field(
+    row_share: float | None = Field(
+        None,
+        gt=0,
+        le=1,
+        description=f"The share of the rows that each tree sees. By default {_SMALL_ROW_SHARE} of "
+        f"a small table, and about {_ENOUGH_ROWS:,} rows of a large one.",
+    )
+    feature_share: float | None = Field(
+        None,
+        gt=0,
+        le=1,
+        description=f"The share of the features that each tree sees. By default {_FEATURE_SHARE}, "
+        f"and at least {_FEWEST_FEATURES} of them.",
+    )
+    trees_per_round: int | None = Field(
         None,
         ge=1,
         le=16,
-        description="Each round deals the rows into this many parts, grows a tree on each at the "
-        "same time, and adds their mean. By default 2. 1 is the textbook method.",
+        description="A round adds the mean of this many trees, grown at the same time. By default "
+        f"2 from {_LARGE:,} rows on, unless there are many classes.",
     )
     early_stopping: bool = Field(
         True, description="Choose the number of rounds on rows that are held out meanwhile."
     )
 
+    def leaves_for(self, rows: int) -> int:
+        usual = min(max(rows // _ROWS_PER_LEAF, _FEWEST_LEAVES), _MOST_LEAVES)
+        return self.max_leaves or (_DEEP_LEAVES if self.max_depth else usual)
+
     def working_bytes(self, shape: Shape) -> float:
         outputs = shape.classes if shape.classes > 2 else 1
-        trees = (self.max_iterations or _MOST_ROUNDS) * (self.parts or 2) * outputs
-        return self.bytes_for_trees(shape, trees, 1, 1) + 32.0 * shape.rows * outputs
+        per_round = self.trees_per_round * outputs if self.trees_per_round else max(outputs, 2)
+        trees = (self.max_iterations or _MOST_ROUNDS) * per_round
+        leaf_rows = max(1, shape.rows / self.leaves_for(shape.rows))
+        return self.bytes_for_trees(shape, trees, leaf_rows, 1) + 32.0 * shape.rows * outputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,12 +114,10 @@ class GradientBoosting(Estimator[GradientBoostingParams]):
     @classmethod
     def fit(cls, data: Data, params: GradientBoostingParams, run: Run) -> Self:
         training = TrainingSet.of(data, params, run)
-        leaf_rows = int(np.clip(data.count // _ROWS_PER_LEAF_ROW, 1, _MOST_LEAF_ROWS))
-        limits = params.limits(leaf_rows, l2=params.l2)
-        parts, large = params.parts or 2, data.count >= _LARGE
+        recipe, large = _recipe(data, params, training), data.count >= _LARGE
 
         def start(held: Mask) -> Booster:
-            return Booster(training, held, limits, params.learning_rate, parts, run.random())
+            return Booster(training, held, recipe, run.random())
 
         held_out = held_out_parts(data, 10 if large else 5, run) if params.early_stopping else []
         rounds = params.max_iterations or (_MOST_ROUNDS if held_out else _FIXED_ROUNDS)
@@ -99,7 +131,7 @@ class GradientBoosting(Estimator[GradientBoostingParams]):
             booster = start(np.zeros(data.count, np.bool_))
             for done in range(1, rounds + 1):
                 run.report(done / rounds, booster.add_round()[0])
-        outputs = np.tile(np.arange(training.outputs).repeat(parts), rounds)
+        outputs = np.tile(np.arange(training.outputs).repeat(recipe.trees_per_round), rounds)
         grown = booster.trees[: len(outputs)]
         trees = Ensemble.of(training, grown, booster.base, booster.factor, outputs)
         return cls(trees, training.positive, rounds, run.history["cost"][-1])
@@ -122,16 +154,34 @@ class GradientBoosting(Estimator[GradientBoostingParams]):
         }
 
 
+def _recipe(data: Data, params: GradientBoostingParams, training: TrainingSet) -> Recipe:
+    rows, width = data.count, len(training.inputs.columns)
+    row_share = _SMALL_ROW_SHARE if rows >= FEWEST_ROWS_TO_HOLD_OUT else 1.0
+    if rows >= _LARGE:
+        rarest = rows if training.positive is None else np.unique_counts(data.y).counts.min()
+        row_share = max(_ENOUGH_ROWS / rows, _ENOUGH_OF_A_CLASS / rarest)
+    inputs = math.ceil(width * (params.feature_share or _FEATURE_SHARE))
+    limits = params.limits(min(max(rows // _ROWS_PER_LEAF_ROW, 1), _MOST_LEAF_ROWS), l2=params.l2)
+    return Recipe(
+        params.learning_rate,
+        params.trees_per_round or (2 if rows >= _LARGE and training.outputs == 1 else 1),
+        params.row_share or row_share,
+        inputs if params.feature_share else max(inputs, _FEWEST_FEATURES),
+        limits._replace(max_leaves=params.leaves_for(rows)),
+    )
+
+
 def _best_round(boosters: list[Booster], most: int, run: Run) -> int:
     """Advance all in step until their held-out rows stop gaining."""
     losses: list[float] = []
-    last_gain = 0
+    last_gain, patience = 0, _PATIENCE_IN_STEPS / boosters[0].recipe.learning_rate
     for done in range(most):
         costs, held_out = zip(*(booster.add_round() for booster in boosters), strict=True)
         losses.append(sum(held_out))
         run.report(done / min(most, done + _FIXED_ROUNDS), costs[0])
-        if losses[done] < losses[last_gain] * (1 - _REAL_GAIN):
+        real = _REAL_GAIN * losses[done] + _REAL_GAIN_OF_FIRST * losses[0]
+        if losses[last_gain] - losses[done] > real:
             last_gain = done
-        if done - last_gain >= _PATIENCE or losses[done] < _NOTHING_LEFT * losses[0]:
+        if done - last_gain >= patience:
             break
     return int(np.argmin(losses)) + 1

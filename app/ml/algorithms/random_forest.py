@@ -73,7 +73,7 @@ class RandomForest(Estimator[RandomForestParams]):
             drawn = usable[random.integers(len(usable), size=len(usable))]
             weights = np.bincount(drawn, minlength=data.count) * training.weights
             grower, seed = idle.pop(), int(random.integers(2**62))
-            tree = grower.grow(np.flatnonzero(weights > 0), training.targets, weights, seed)
+            tree = grower.grow(np.flatnonzero(weights > 0), training.targets, weights, seed=seed)
             idle.append(grower)
             return tree
 

@@ -57,7 +57,8 @@ def make_bins(
     samples.clear()
     starts = np.cumsum([0] + [len(lows) for lows, _ in ranges]).astype(np.uint32)
     lows, highs = (np.concatenate(each) for each in zip(*ranges, strict=True))
-    edges = np.append(midpoint(highs[:-1], lows[1:]), np.inf)
+    # Adding zero rids the edges of -0.0, whose sign would mislead the search.
+    edges = np.append(midpoint(highs[:-1], lows[1:]), np.inf) + 0.0
     by_input = np.concatenate(list(data.map(_encode_block, inputs, starts, edges)), axis=1)
     for index, values in stand_ins.items():
         _encode(values[:, None], starts[index:], edges, by_input[index : index + 1], 0)
@@ -126,7 +127,8 @@ def _encode(values: Matrix, starts: Array, edges: Vector, codes: Array, offset: 
             half = span // 2
             probes = bounds[half - 1 :]
             for row in range(len(own)):
-                own[row] += half * (column[row] > probes[own[row]])
+                # The sign bit as a mask: a comparison would be compiled to a branch.
+                own[row] += half & (np.float64(probes[own[row]] - column[row]).view(np.int64) >> 63)
             span -= half
         for row in range(len(own)):
             if column[row] != column[row]:

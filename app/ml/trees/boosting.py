@@ -1,17 +1,19 @@
 """Newton boosting (Friedman, 2001; Chen and Guestrin, 2016), one round at a time.
 
-A round deals the rows at random into parts, grows a tree on each, and adds their mean. That is as
-much work as one tree, yet it runs on several cores without their waiting on each other, and it
-overfits less. With many classes each class gets trees of its own.
+Each tree sees a random share of the rows and inputs (Friedman, 2002). A round may grow several and
+add their mean: they run on several cores without waiting on each other, and overfit less than one.
+With many classes each class gets trees of its own.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from typing import TypeVar
 
 import numpy as np
 
-from app.arrays import Array, Mask, Matrix, Vector
+from app.arrays import Array, Integers, Mask, Matrix, Vector
 from app.ml.kernel import kernel
 from app.ml.optimize.losses import LOGISTIC, SQUARED, pointwise, softmax_loss
 from app.ml.threads import CORES, parallel
@@ -21,13 +23,23 @@ from app.ml.trees.training import TrainingSet
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_Draw = tuple[Integers, Integers]  # rows and inputs
 
 _LEAST_CURVATURE = 1e-6
 # In log odds. Where the loss is nearly flat, Newton's step is far too long.
 _LONGEST_STEP = 5.0
-_SHARED_CELLS = 30_000
+# Below this, handing work to threads costs more than it saves.
+_SHARED_CELLS = 100_000
 _CHUNK_ROWS = 2**15
-_NO_PART = 255
+
+
+@dataclass(frozen=True)
+class Recipe:
+    learning_rate: float
+    trees_per_round: int
+    row_share: float
+    inputs: int  # how many each tree sees
+    limits: Limits
 
 
 class Booster:
@@ -35,51 +47,58 @@ class Booster:
         self,
         training: TrainingSet,
         held: Mask,
-        limits: Limits,
-        rate: float,
-        parts: int,
+        recipe: Recipe,
         random: np.random.Generator,
     ) -> None:
-        self.training, self.held, self.parts, self.random = training, held, parts, random
-        self.factor = rate / parts
+        self.training, self.held, self.recipe, self.random = training, held, recipe, random
+        self.factor = recipe.learning_rate / recipe.trees_per_round
         self.loss = SQUARED if training.positive is None else LOGISTIC
         weights = training.weights * ~held
         self.base = _first_scores(training, weights)
-        self.left_out = np.where(weights > 0, 0, _NO_PART).astype(np.uint8)
+        self.usable = np.flatnonzero(weights > 0)
         self.total_weight = float(weights.sum())
         count, outputs = len(held), training.outputs
         self.scores = np.tile(self.base, (count, 1))
         # Each tree is a weighted least-squares fit to its output's Newton steps.
         self.steps, self.curvatures = np.empty((2, outputs, count))
         self.shared = training.bins.by_row.size * outputs >= _SHARED_CELLS
-        self.idle = [Grower(training.bins, 1, limits) for _ in range(CORES if self.shared else 1)]
+        self.idle = [
+            Grower(training.bins, 1, recipe.limits) for _ in range(CORES if self.shared else 1)
+        ]
         chunks = 2 * -(-count // (2 * _CHUNK_ROWS)) if self.shared else 1
         self.chunks = [(count * n // chunks, count * (n + 1) // chunks) for n in range(chunks)]
-        self.trees: list[Tree] = []  # by round, then output, then part
+        self.trees: list[Tree] = []  # by round, then output, then draw
         self._add([])
 
     def add_round(self) -> tuple[float, float]:
         """Returns the mean loss of the training rows, and the summed loss of the held-out ones."""
-        dealt = np.frombuffer(self.random.bytes(len(self.held)), np.uint8) % np.uint8(self.parts)
-        dealt |= self.left_out
-        jobs = np.ndindex(self.training.outputs, self.parts)
-        trees = self._each(partial(self._grow, dealt), jobs)
+        trees = self._each(self._grow, product(range(self.training.outputs), self._draws()))
         self.trees += trees
         return self._add(trees)
 
     def _each(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         return list(parallel(work, items) if self.shared else map(work, items))
 
-    def _grow(self, dealt: Array, job: tuple[int, ...]) -> Tree:
-        output, part = job
-        rows = np.flatnonzero(dealt == part)
-        if not len(rows):
-            rows = np.flatnonzero(dealt != _NO_PART)
+    def _draws(self) -> Iterator[_Draw]:
+        recipe = self.recipe
+        # The trees of a round take turns at the inputs, so that together they see the most.
+        order = self.random.permutation(len(self.training.inputs.columns))
+        for _ in range(recipe.trees_per_round):
+            rows, inputs = self.usable, order[: recipe.inputs]
+            if recipe.row_share < 1:
+                dice = self.random.bit_generator.random_raw(len(rows) // 4 + 1).view(np.uint16)
+                drawn = (dice[: len(rows)] < int(recipe.row_share * 2**16)).nonzero()[0]
+                rows = rows[drawn] if len(drawn) else rows
+            yield rows, np.sort(inputs)
+            order = np.concatenate([order[recipe.inputs :], inputs])
+
+    def _grow(self, job: tuple[int, _Draw]) -> Tree:
+        output, (rows, inputs) = job
         grower = self.idle.pop()
-        tree = grower.grow(rows, self.steps[output], self.curvatures[output])
+        tree = grower.grow(rows, self.steps[output], self.curvatures[output], inputs)
         self.idle.append(grower)
         if self.loss != SQUARED:
-            tree.values.clip(-_LONGEST_STEP, _LONGEST_STEP, out=tree.values)
+            np.maximum(np.minimum(tree.values, _LONGEST_STEP), -_LONGEST_STEP, out=tree.values)
         return tree
 
     def _add(self, trees: list[Tree]) -> tuple[float, float]:
@@ -92,7 +111,9 @@ class Booster:
         rows, scores = np.arange(start, stop, dtype=np.uint32), self.scores[start:stop]
         for number, tree in enumerate(trees):
             leaves = leaves_of(training.bins, tree.nodes, rows)
-            _add_values(leaves, tree.values, self.factor, scores, number // self.parts)
+            _add_values(
+                leaves, tree.values, self.factor, scores, number // self.recipe.trees_per_round
+            )
         known = (training.targets, training.weights, self.held, self.scores)
         return _newton_steps(self.loss, *known, start, stop, self.steps, self.curvatures)
 

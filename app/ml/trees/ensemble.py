@@ -87,7 +87,8 @@ class Ensemble(Stored):
             return np.concatenate(list(parts))
         scores = np.empty((X.shape[0], len(self.base)))
         trees = (self.nodes, self.values, self.roots, self.first_outputs)
-        _score(*trees, self.base, self.inputs.apply(X), scores)
+        lanes = np.empty((3, _ROWS_ABREAST), np.uint32)
+        _score(*trees, self.base, self.inputs.apply(X), lanes, scores)
         return scores
 
     def importances(self, legend: Legend) -> dict[str, float]:
@@ -143,10 +144,11 @@ def _score(
     first_outputs: Integers,
     base: Vector,
     X: Matrix,
+    lanes: Array,
     scores: Matrix,
 ) -> None:
     """Many rows step down a tree abreast, so that none waits on memory or on a wrong branch."""
-    reached, moving = np.empty(_ROWS_ABREAST, np.uint32), np.empty(_ROWS_ABREAST, np.uint32)
+    reached, moving, goes_on = lanes[0], lanes[1], lanes[2]
     for first in range(0, len(X), _ROWS_ABREAST):
         rows, own = X[first : first + _ROWS_ABREAST], scores[first : first + _ROWS_ABREAST]
         for row in range(len(rows)):
@@ -157,13 +159,16 @@ def _score(
                 reached[row], moving[row] = roots[tree], row
             count = len(rows) if nodes[roots[tree]]["left"] else 0
             while count:
-                still = 0
                 for position in range(count):
                     lane = moving[position]
                     node = nodes[reached[lane]]
-                    child = np.uint32(_child(node, rows[lane, np.uint32(node["input"])]))
-                    reached[lane], moving[np.uint32(still)] = child, lane
-                    still += nodes[child]["left"] != 0
+                    reached[lane] = _child(node, rows[lane, np.uint32(node["input"])])
+                for position in range(count):
+                    goes_on[position] = nodes[reached[moving[position]]]["left"] != 0
+                still = 0
+                for position in range(count):
+                    moving[np.uint32(still)] = moving[position]
+                    still += goes_on[position]
                 count = still
             for output in range(values.shape[1]):
                 column = np.uint32(first_outputs[tree] + output)

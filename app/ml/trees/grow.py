@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from app.arrays import Array, Matrix, Vector
+from app.arrays import Array, Integers, Mask, Matrix, Vector
 from app.ml.kernel import kernel
 from app.ml.trees.bins import Bins
-from app.ml.trees.splits import GROWING, Limits, Scratch, accumulate, search
+from app.ml.trees.histograms import ENTRY, accumulate, enter
+from app.ml.trees.splits import GROWING, Limits, Scratch, search
 
 UNLIMITED = 2**30
 KEPT_HISTOGRAM_BYTES = 2**25
@@ -24,16 +25,17 @@ _NOT_KEPT = 0
 @dataclass(frozen=True)
 class Tree:
     nodes: Array  # of GROWING; a child comes after its parent
-    sums: Matrix  # (nodes, channels)
+    weights: Vector  # by node
     values: Matrix  # (nodes, outputs): what each node would answer as a leaf
 
 
 class _Space(NamedTuple):
     nodes: Array
-    sums: Matrix
-    histograms: Array  # (slots, bins, channels), zero when not in use
-    free: Array  # by slot
-    waiting: Array  # nodes with a split that is not yet made
+    sums: Matrix  # (nodes, channels)
+    histograms: Matrix  # (slots, bins · channels), zero when not in use
+    free: Mask  # by slot
+    waiting: Integers  # nodes with a split that is not yet made
+    entries: Array
     spare_rows: Array
 
 
@@ -43,16 +45,18 @@ class Grower:
     def __init__(self, bins: Bins, outputs: int, limits: Limits) -> None:
         self.bins, self.limits = bins, limits
         count, width = bins.by_row.shape
-        channels, all_bins = outputs + 1, int(bins.starts[-1])
-        kept = min(_MOST_KEPT_HISTOGRAMS, KEPT_HISTOGRAM_BYTES // (all_bins * channels * 8))
+        channels = outputs + 1
+        cells = int(bins.starts[-1]) * channels
+        kept = min(_MOST_KEPT_HISTOGRAMS, KEPT_HISTOGRAM_BYTES // (8 * cells))
         slots = 1 + (kept if limits.inputs_tried >= width else 0)
         most_nodes = 2 * min(count, limits.max_leaves)
         self.space = _Space(
             np.zeros(most_nodes, GROWING),
             np.empty((most_nodes, channels)),
-            np.zeros((slots, all_bins, channels)),
+            np.zeros((slots, cells)),
             np.ones(slots, np.bool_),
             np.empty(most_nodes, np.int64),
+            np.empty(count, ENTRY),
             np.empty(count, np.uint32),
         )
         widest = int(np.diff(bins.starts).max()) + 1
@@ -61,16 +65,22 @@ class Grower:
             np.empty(widest, np.uint32), np.empty(widest), marks, np.empty(channels)
         )
 
-    def grow(self, rows: Array, targets: Vector, weights: Vector, seed: int = 0) -> Tree:
+    def grow(
+        self,
+        rows: Integers,
+        targets: Vector,
+        weights: Vector,
+        inputs: Integers | None = None,
+        seed: int = 0,
+    ) -> Tree:
         """`targets` and `weights` cover all binned rows; the weights of `rows` are above 0."""
-        inputs = np.arange(len(self.bins.categorical), dtype=np.uint32)
-        arguments = (rows.astype(np.uint32), targets, weights, inputs, seed)
+        inputs = np.arange(len(self.bins.categorical)) if inputs is None else inputs
+        arguments = (rows.astype(np.uint32), targets, weights, inputs.astype(np.uint32), seed)
         count = _grow(self.bins, self.limits, self.space, self.scratch, *arguments)
-        sums = self.space.sums[:count].copy()
-        values = sums[:, 1:] / (sums[:, :1] + self.limits.l2)
+        sums = self.space.sums[:count]
         # As bytes, since NumPy copies records a field at a time.
         nodes = self.space.nodes[:count].view(np.uint8).copy().view(GROWING)
-        return Tree(nodes, sums, values)
+        return Tree(nodes, sums[:, 0].copy(), sums[:, 1:] / (sums[:, :1] + self.limits.l2))
 
 
 @kernel
@@ -85,83 +95,64 @@ def _grow(
     inputs: Array,
     seed: int,
 ) -> int:
-    nodes, sums, histograms, free, waiting, spare_rows = space
+    """Examine the new nodes, make one waiting split, and repeat. Returns the number of nodes."""
+    nodes, sums, histograms, free, waiting, entries, spare_rows = space
     # Below this many rows, filling a histogram anew costs less than subtracting and clearing one.
-    worth_keeping = histograms[0].size // len(inputs)
+    worth_keeping = histograms.shape[1] // len(inputs) // 2
     nodes[0]["stop"] = len(rows)
-    count, examined, waiting_count = 1, np.int64(0), np.int64(0)
+    count, waiting_count = np.int64(1), np.int64(0)
+    small = large = np.int64(0)
     while True:
-        for index in range(examined, count):
+        # The larger child holds its parent's histogram until the smaller's is taken from it.
+        whole = nodes[large]["slot"]
+        for turn in range(min(count, 2)):
+            index = large if turn else small
             node = nodes[index]
-            own = rows[node["start"] : node["stop"]]
-            node["left"] = 0
-            mixed = _add_up(own, targets, weights, sums[index])
-            found = False
-            if mixed and _may_split(node, count, limits):
-                if node["slot"] == _NOT_KEPT and len(own) > worth_keeping:
-                    node["slot"] = _claim(free)
-                    if node["slot"] != _NOT_KEPT:
-                        accumulate(histograms[node["slot"]], bins, inputs, own, targets, weights)
-                histogram, fresh = histograms[node["slot"]], node["slot"] == _NOT_KEPT
-                # Where the inputs drawn allow no split, more are drawn.
-                for first in range(0, len(inputs), limits.inputs_tried):
-                    tried = inputs[first : first + limits.inputs_tried]
-                    seed = _draw(inputs, first, len(tried), seed)
-                    if fresh:
-                        accumulate(histogram, bins, tried, own, targets, weights)
-                    found = search(
-                        histogram, bins, tried, own, sums[index], limits, scratch, fresh, node
-                    )
-                    if found:
-                        waiting[waiting_count] = index
-                        waiting_count += 1
-                        break
+            own, found = rows[node["start"] : node["stop"]], False
+            mixed = enter(own, targets, weights, entries, sums[index])
+            splits, owed = mixed and _may_split(node, count, limits), whole and not turn
+            if node["slot"] == _NOT_KEPT and (owed or (splits and len(own) > worth_keeping)):
+                node["slot"] = _claim(free)
+                if node["slot"] != _NOT_KEPT:
+                    part = histograms[node["slot"]]
+                    accumulate(part, sums.shape[1], bins, inputs, own, entries)
+                    for cell in range(len(part) if owed else 0):
+                        histograms[np.uint32(whole), cell] -= part[cell]
+                elif owed:
+                    _release(nodes[large], histograms, free)
+            cells, fresh, first = histograms[node["slot"]], node["slot"] == _NOT_KEPT, np.int64(0)
+            # Where the inputs drawn allow no split, more are drawn.
+            while splits and not found and first < len(inputs):
+                tried = inputs[first : first + limits.inputs_tried]
+                seed = _draw(inputs, first, len(tried), seed)
+                if fresh:
+                    accumulate(cells, sums.shape[1], bins, tried, own, entries)
+                found = search(cells, bins, tried, own, sums[index], limits, scratch, fresh, node)
+                first += len(tried)
+            node["left"], waiting[waiting_count] = 0, index
+            waiting_count += found
             if not found or len(own) <= worth_keeping:
                 _release(node, histograms, free)
-        examined = count
-        if waiting_count == 0 or count >= 2 * limits.max_leaves - 1:
-            break
-        parent = nodes[_next_to_split(nodes, waiting, waiting_count, limits)]
-        waiting_count -= 1
-        start, stop = parent["start"], parent["stop"]
-        middle = start + _partition(bins, parent, rows[start:stop], spare_rows)
-        if start < middle < stop:
-            parent["left"] = count
-            left, right = nodes[count], nodes[count + 1]
-            count += 2
-            left["start"], left["stop"], right["start"], right["stop"] = start, middle, middle, stop
-            left["depth"] = right["depth"] = parent["depth"] + 1
-            small, large = (left, right) if 2 * middle < start + stop else (right, left)
-            if parent["slot"] != _NOT_KEPT and _may_split(large, count, limits):
-                small["slot"] = _claim(free)
-            if small["slot"] != _NOT_KEPT:
-                own = rows[small["start"] : small["stop"]]
-                accumulate(histograms[small["slot"]], bins, inputs, own, targets, weights)
-                _subtract(histograms[parent["slot"]], histograms[small["slot"]])
-                large["slot"], parent["slot"] = parent["slot"], _NOT_KEPT
-        _release(parent, histograms, free)
-    for position in range(waiting_count):
-        _release(nodes[waiting[position]], histograms, free)
-    return count
-
-
-@kernel
-def _add_up(rows: Array, targets: Vector, weights: Vector, totals: Vector) -> bool:
-    """Fill a node's channels, and say whether its targets differ."""
-    for channel in range(len(totals)):
-        totals[channel] = 0.0
-    weight, amount, mixed, first = 0.0, 0.0, False, targets[rows[0]]
-    for position in range(len(rows)):
-        row = rows[position]
-        mixed |= targets[row] != first
-        weight += weights[row]
-        if len(totals) > 2:
-            totals[np.uint64(targets[row] + 1)] += weights[row]
-        else:
-            amount += weights[row] * targets[row]
-    totals[0] = weight
-    totals[1] += amount
-    return mixed
+        start = middle = stop = 0
+        while not start < middle < stop:
+            if waiting_count == 0:
+                return int(count)
+            parent = nodes[_next_to_split(nodes, waiting, waiting_count, limits)]
+            waiting_count -= 1
+            start = middle = parent["start"]
+            stop = parent["stop"]
+            if count < 2 * limits.max_leaves - 1:
+                middle += _partition(bins, parent, rows[start:stop], spare_rows)
+            if not start < middle < stop:
+                _release(parent, histograms, free)
+        left, right = nodes[count], nodes[count + 1]
+        left["start"], left["stop"], right["start"], right["stop"] = start, middle, middle, stop
+        left["depth"] = right["depth"] = parent["depth"] + 1
+        small, large = (count, count + 1) if 2 * middle < start + stop else (count + 1, count)
+        parent["left"], nodes[large]["slot"], parent["slot"] = count, parent["slot"], _NOT_KEPT
+        count += 2
+        if not _may_split(nodes[large], count, limits):
+            _release(nodes[large], histograms, free)
 
 
 @kernel
@@ -198,7 +189,7 @@ def _draw(inputs: Array, first: int, count: int, seed: int) -> int:
 
 
 @kernel
-def _claim(free: Array) -> int:
+def _claim(free: Mask) -> int:
     for slot in range(1, len(free)):
         if free[slot]:
             free[slot] = False
@@ -207,20 +198,13 @@ def _claim(free: Array) -> int:
 
 
 @kernel
-def _release(node: Any, histograms: Array, free: Array) -> None:
+def _release(node: Any, histograms: Matrix, free: Mask) -> None:
     if node["slot"] != _NOT_KEPT:
-        cells = histograms[node["slot"]].reshape(-1)
+        cells = histograms[node["slot"]]
         for cell in range(len(cells)):
             cells[cell] = 0.0
         free[node["slot"]] = True
         node["slot"] = _NOT_KEPT
-
-
-@kernel
-def _subtract(whole: Matrix, part: Matrix) -> None:
-    cells, taken = whole.reshape(-1), part.reshape(-1)
-    for cell in range(len(cells)):
-        cells[cell] -= taken[cell]
 
 
 @kernel

@@ -17,12 +17,12 @@ _AS_GOOD = 0.002
 def pruned(tree: Tree, price: float) -> Tree:
     """`price` is the fall in mean impurity that each extra leaf must bring."""
     kept = np.empty(len(tree.nodes), np.bool_)
-    _choose_splits(tree.nodes, price * tree.sums[0, 0], np.zeros(len(kept)), kept)
+    _choose_splits(tree.nodes, price * tree.weights[0], np.zeros(len(kept)), kept)
     reached = np.zeros(len(kept), np.bool_)
     _mark_reached(tree.nodes, kept, reached)
     nodes = tree.nodes[reached]
     nodes["left"] = (np.cumsum(reached) - 1)[nodes["left"]] * kept[reached]
-    return Tree(nodes, tree.sums[reached], tree.values[reached])
+    return Tree(nodes, tree.weights[reached], tree.values[reached])
 
 
 def held_out_errors(training: TrainingSet, tree: Tree, rows: Integers) -> Vector:
@@ -39,7 +39,7 @@ def held_out_errors(training: TrainingSet, tree: Tree, rows: Integers) -> Vector
         sums[:, 1:] = np.bincount(cells, weights, count * outputs).reshape(count, outputs)
     _add_upwards(tree.nodes, sums)
     as_leaves = (tree.values * (tree.values * sums[:, :1] - 2 * sums[:, 1:])).sum(axis=1)
-    kept, prices = np.empty(count, np.bool_), _prices(training) * tree.sums[0, 0]
+    kept, prices = np.empty(count, np.bool_), _prices(training) * tree.weights[0]
     errors = [_choose_splits(tree.nodes, price, as_leaves.copy(), kept) for price in prices]
     return np.maximum(np.array(errors) + squares, 0.0)
 

@@ -1,8 +1,7 @@
 """The best split of one node, from histograms of its rows.
 
-A histogram has, for each bin, the channels [Σ weight, Σ weight·target]; with many classes, the
-weight and then each class's. A split maximises Σ (side's sum)² / (side's weight + l2). That is at
-once the fall in squared error, the fall in Gini impurity, and boosting's Newton gain.
+A split maximises Σ (side's sum)² / (side's weight + l2). That is at once the fall in squared error,
+the fall in Gini impurity, and boosting's Newton gain.
 """
 
 from typing import Any, NamedTuple
@@ -54,26 +53,8 @@ class Scratch(NamedTuple):
 
 
 @kernel
-def accumulate(
-    histogram: Array, bins: Bins, inputs: Array, rows: Array, targets: Vector, weights: Vector
-) -> None:
-    cells, channels = histogram.reshape(-1), np.uint64(histogram.shape[1])
-    by_row, starts = bins.by_row, bins.starts
-    for row in rows:
-        weight = weights[row]
-        channel, amount = np.uint64(1), weight * targets[row]
-        if channels > 2:
-            channel, amount = np.uint64(targets[row] + 1), weight
-        for position in range(len(inputs)):
-            index = inputs[position]
-            cell = (starts[index] + by_row[row, index]) * channels
-            cells[cell] += weight
-            cells[cell + channel] += amount
-
-
-@kernel
 def search(
-    histogram: Array,
+    cells: Vector,
     bins: Bins,
     inputs: Array,
     rows: Array,
@@ -88,7 +69,7 @@ def search(
     A split that gains nothing counts, since the next may gain, as with exclusive or.
     """
     order, keys, marks, running = scratch
-    unsplit = 0.0
+    unsplit, stride = 0.0, np.uint64(len(totals))
     for channel in range(1, len(totals)):
         unsplit += totals[channel] * totals[channel] / (totals[0] + limits.l2)
     # Rows are counted by their weight, which spares the histogram a channel.
@@ -104,18 +85,18 @@ def search(
             count = 0
             for each in range(first, missing + 1):
                 order[np.uint64(count)] = each
-                count += histogram[np.uint64(each), 0] > empty
+                count += cells[np.uint64(each) * stride] > empty
         categorical = bins.categorical[index]
         has_missing = count > 0 and order[count - 1] == missing
         if categorical:
-            _sort_levels(histogram, totals, limits.l2, order, count, keys)
+            _sort_levels(cells, totals, limits.l2, order, count, keys)
         for missing_first in range(2 if has_missing and not categorical else 1):
             if missing_first:
                 for position in range(count - 1, 0, -1):
                     order[position] = order[position - 1]
                 order[0] = missing
             score, taken, weight = _best_prefix(
-                histogram, order, count, missing_first, totals, lightest, limits.l2, running
+                cells, order, count, missing_first, totals, lightest, limits.l2, running
             )
             if score > best:
                 best = score
@@ -132,9 +113,9 @@ def search(
                     node["members"] = members
                     node["missing_left"] = (members >> (missing - first)) & 1
         if wipe:
-            for channel in range(len(totals)):
+            for channel in range(stride):
                 for position in range(count):
-                    histogram[order[position], channel] = 0.0
+                    cells[order[position] * stride + channel] = 0.0
     node["gain"] = max(best - unsplit, 0.0)
     return best > floor
 
@@ -162,23 +143,23 @@ def _bins_of_rows(
 
 @kernel
 def _sort_levels(
-    histogram: Array, totals: Vector, l2: float, order: Array, count: int, keys: Vector
+    cells: Vector, totals: Vector, l2: float, order: Array, count: int, keys: Vector
 ) -> None:
     """By mean target, where the best subset is a prefix (Fisher, 1958).
 
     With many classes no order promises that, so the class that varies most decides.
     """
-    telling, widest = 1, -1.0
+    telling, widest, stride = 1, -1.0, len(totals)
     for channel in range(1, len(totals) if len(totals) > 2 else 1):
         spread = -totals[channel] * totals[channel] / totals[0]
         for position in range(count):
-            amount = histogram[order[position], channel]
-            spread += amount * amount / histogram[order[position], 0]
+            amount = cells[order[position] * stride + channel]
+            spread += amount * amount / cells[order[position] * stride]
         if spread > widest:
             telling, widest = channel, spread
     for position in range(count):
         level = order[position]
-        key = histogram[level, telling] / (histogram[level, 0] + l2)
+        key = cells[level * stride + telling] / (cells[level * stride] + l2)
         place = position
         while place > 0 and keys[place - 1] > key:
             keys[place], order[place] = keys[place - 1], order[place - 1]
@@ -188,7 +169,7 @@ def _sort_levels(
 
 @kernel
 def _best_prefix(
-    histogram: Array,
+    cells: Vector,
     order: Array,
     count: int,
     skipped: int,
@@ -204,12 +185,12 @@ def _best_prefix(
     for channel in range(2, len(totals)):
         running[channel] = 0.0
     for position in range(count - 1):
-        each = order[position]
-        weight += histogram[each, 0]
-        amount += histogram[each, 1]
+        cell = order[position] * np.uint64(len(totals))
+        weight += cells[cell]
+        amount += cells[cell + np.uint64(1)]
         left, right = amount * amount, (all_amount - amount) * (all_amount - amount)
         for channel in range(2, len(totals)):
-            part = running[channel] + histogram[each, channel]
+            part = running[channel] + cells[cell + np.uint64(channel)]
             running[channel] = part
             left += part * part
             right += (totals[channel] - part) * (totals[channel] - part)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -21,8 +21,18 @@ from app.ml.trees.inputs import MOST_SPARSE_COLUMNS, Inputs, fit_inputs
 from app.ml.trees.splits import GROWING, Limits
 
 FEWEST_ROWS_TO_HOLD_OUT = 30
-_HELD_OUT_ROWS_WANTED = 1000
+_HELD_OUT_ROWS_WANTED = 300
 _VECTORS_PER_ROW = 10
+
+MaxBins = Annotated[
+    int,
+    Field(
+        ge=2,
+        le=60_000,
+        description="Every threshold is tried in a feature with up to this many distinct values. "
+        "Others are cut into this many ranges.",
+    ),
+]
 
 
 class TreeParams(Params):
@@ -44,18 +54,7 @@ class TreeParams(Params):
         description="Fewest rows in a leaf, heavier rows counting for more. By default it grows "
         "with the table.",
     )
-    max_bins: int = Field(
-        255,
-        ge=2,
-        le=60_000,
-        description="Every threshold is tried in a feature with up to this many distinct values. "
-        "Others are cut into this many ranges.",
-    )
-
-    @classmethod
-    def described(cls, setting: str) -> str | None:
-        """For an algorithm that gives the setting another default."""
-        return cls.model_fields[setting].description
+    max_bins: MaxBins = 255
 
     def needs(self) -> Needs:
         return Needs(scale=False, categories="codes")

@@ -1,0 +1,72 @@
+"""Summing a node's rows into channels, in all and by bin.
+
+The channels are [Σ weight, Σ weight·target]; with many classes, the weight and then each class's.
+"""
+
+import numpy as np
+
+from app.arrays import Array, Matrix, Vector
+from app.ml.kernel import kernel
+from app.ml.trees.bins import Bins
+
+# One row's part in the channels: its weight goes to the first, and `amount` to `channel`.
+ENTRY = np.dtype([("weight", np.float64), ("amount", np.float64), ("channel", np.uint64)])
+_CACHED_CELLS = 2**20
+_DENSE_NODE = 20
+_ROWS_FETCHED = 64
+_CODES_PER_LINE = 32
+
+
+@kernel
+def enter(rows: Array, targets: Vector, weights: Vector, entries: Array, totals: Vector) -> bool:
+    """Fill the `entries` and `totals` of a node's rows, and say whether their targets differ."""
+    for channel in range(len(totals)):
+        totals[channel] = 0.0
+    all_weight, all_amount, mixed, first = 0.0, 0.0, False, targets[rows[0]]
+    for position in range(len(rows)):
+        target, weight, entry = targets[rows[position]], weights[rows[position]], entries[position]
+        mixed |= target != first
+        all_weight += weight
+        if len(totals) > 2:
+            entry["weight"], entry["amount"], entry["channel"] = weight, weight, target + 1
+            totals[entry["channel"]] += weight
+        else:
+            entry["weight"], entry["amount"], entry["channel"] = weight, weight * target, 1
+            all_amount += weight * target
+    totals[0] = all_weight
+    totals[1] += all_amount
+    return mixed
+
+
+@kernel
+def accumulate(
+    cells: Vector, channels: int, bins: Bins, inputs: Array, rows: Array, entries: Array
+) -> int:
+    """Add rows to a flat (bins, channels) histogram, reading codes in the order that misses least.
+
+    What it returns means nothing: it keeps the compiler from dropping the reads that fetch ahead.
+    """
+    by_row, starts, stride = bins.by_row, bins.starts, np.uint64(channels)
+    if by_row.size > _CACHED_CELLS and _DENSE_NODE * len(rows) > len(by_row):
+        for place in range(len(inputs)):
+            codes, own = bins.by_input[inputs[place]], cells[starts[inputs[place]] * stride :]
+            for position in range(len(rows)):
+                cell, entry = codes[rows[position]] * stride, entries[position]
+                own[cell] += entry["weight"]
+                own[cell + entry["channel"]] += entry["amount"]
+        return 0
+    fetched = 0
+    for position in range(len(rows)):
+        if position % _ROWS_FETCHED == 0 and by_row.size > _CACHED_CELLS:
+            for ahead in range(position, min(position + _ROWS_FETCHED, len(rows))):
+                index, last = 0, by_row.shape[1] - 1
+                while index < last + _CODES_PER_LINE:
+                    fetched += by_row[rows[np.uint64(ahead)], np.uint64(min(index, last))]
+                    index += _CODES_PER_LINE
+        row, entry = rows[position], entries[position]
+        weight, amount, channel = entry["weight"], entry["amount"], entry["channel"]
+        for place in range(len(inputs)):
+            cell = (starts[inputs[place]] + by_row[row, inputs[place]]) * stride
+            cells[cell] += weight
+            cells[cell + channel] += amount
+    return fetched
