@@ -2,6 +2,7 @@
 
 FitserveError (500)
 ├── InvalidInput (422)
+├── Forbidden (403)
 ├── NotFound (404)
 ├── Conflict (409)
 ├── TooLarge (413)
@@ -9,7 +10,7 @@ FitserveError (500)
 └── Damaged (500)
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from http import HTTPStatus
 from itertools import islice
@@ -31,6 +32,11 @@ class FitserveError(Exception):
 class InvalidInput(FitserveError):
     status = 422
     code = "invalid_input"
+
+
+class Forbidden(FitserveError):
+    status = 403
+    code = "forbidden"
 
 
 class NotFound(FitserveError):
@@ -75,3 +81,30 @@ def did_you_mean(wrong: str, known: Iterable[str]) -> str:
     if near := get_close_matches(wrong.casefold(), by_folded, n=1):
         return f'Did you mean "{by_folded[near[0]]}"?'
     return f"Choose from {quoted(by_folded.values())}." if by_folded else "There are none yet."
+
+
+def describe_faults(faults: Iterable[Mapping[str, Any]]) -> str:
+    """pydantic's findings as sentences that name each field."""
+    return " ".join(dict.fromkeys(map(_describe_fault, islice(faults, 5))))
+
+
+def _describe_fault(fault: Mapping[str, Any]) -> str:
+    path = [str(part)[:60] for part in fault["loc"]]
+    where = ".".join(path[1:] if path and path[0] in ("body", "query", "path", "header") else path)
+    context = fault.get("ctx", {})
+    match fault["type"]:
+        case "json_invalid":
+            return f"The body is not valid JSON: {context['error']} near character {where or 0}."
+        case "missing":
+            return f'"{where}" is required.' if where else "Send a JSON object as the body."
+        case "extra_forbidden":
+            return f'There is no option "{where}". See /docs for the options.'
+        case "union_tag_not_found":
+            return f'"{where}" needs a {context["discriminator"]}. See /docs for the choices.'
+        case "union_tag_invalid":
+            known = [tag.strip(" '") for tag in context["expected_tags"].split(",")]
+            tag = context["tag"][:60]
+            return f'There is no {where} "{tag}". {did_you_mean(tag, known)}'
+    message = str(fault["msg"]).removeprefix("Value error, ")
+    sentence = message if message.endswith((".", "?")) else f"{message}."
+    return f'"{where}": {sentence}' if where else sentence

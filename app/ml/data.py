@@ -21,6 +21,7 @@ Arguments = ParamSpec("Arguments")
 Partial = TypeVar("Partial")
 
 _FEWEST_SHARD_ROWS = 2048
+_FEWEST_SHARD_CELLS = 2**20
 _MOST_SHARD_CELLS = 2**22
 _SHARDS_WANTED = 8
 
@@ -36,11 +37,24 @@ class Block:
     cache: dict[Any, Any] = field(default_factory=dict)  # may be emptied at any time
 
     def take(self, rows: Integers | Mask | slice) -> "Block":
-        return Block(self.X[rows], self.y[rows], self.weights[rows], self.rows[rows])
+        X = _view(self.X, rows) if isinstance(rows, slice) else self.X[rows]
+        return Block(X, self.y[rows], self.weights[rows], self.rows[rows])
 
     def chunks(self, size: int) -> Iterator["Block"]:
         """Views small enough to stay in the processor's cache between two products."""
         return (self.take(slice(start, start + size)) for start in range(0, len(self.y), size))
+
+
+def _view(X: Design, cut: slice) -> Design:
+    if isinstance(X, np.ndarray):
+        return X[cut]
+    # SciPy's own slicing, and its constructor, would copy the values.
+    start, stop, _ = cut.indices(X.shape[0])
+    first, last = X.indptr[start], X.indptr[stop]
+    view = scipy.sparse.csr_array((stop - start, X.shape[1]))
+    view.data, view.indices = X.data[first:last], X.indices[first:last]
+    view.indptr = X.indptr[start : stop + 1] - first
+    return view
 
 
 @dataclass(eq=False)
@@ -81,7 +95,10 @@ def on_threads(step: Callable[[Block], Partial], shards: Sequence[Shard]) -> Ite
 
 def shard_slices(rows: int, cells_per_row: float) -> list[slice]:
     """Even cuts that depend on the data alone, so that sums repeat on any machine."""
-    wanted = min(_SHARDS_WANTED, max(1, rows // _FEWEST_SHARD_ROWS))
+    worthwhile = max(
+        1, rows // _FEWEST_SHARD_ROWS, int(rows * cells_per_row) // _FEWEST_SHARD_CELLS
+    )
+    wanted = min(_SHARDS_WANTED, worthwhile)
     count = max(wanted, int(np.ceil(rows * cells_per_row / _MOST_SHARD_CELLS)))
     count = min(count + count % 2 if count > 1 else 1, max(rows, 1))
     return [slice(rows * part // count, rows * (part + 1) // count) for part in range(count)]
@@ -113,7 +130,7 @@ class Data:
         weights = np.ones(count) if weights is None else weights
         rows = np.arange(count)
         shards = [
-            Shard(partial(X.__getitem__, cut), y[cut], weights[cut], rows[cut])
+            Shard(partial(_view, X, cut), y[cut], weights[cut], rows[cut])
             for cut in shard_slices(count, X.size / count)
         ]
         return cls(shards, Legend(features or Features.plain(width), target), sparse)

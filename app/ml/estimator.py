@@ -1,22 +1,35 @@
 """What an algorithm provides: its settings, and a fitted value that predicts."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+import numpy as np
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from app.arrays import Array, Design, Matrix, Vector
+from app.errors import did_you_mean
 from app.ml.data import Data
 from app.ml.legend import Legend, Task
 from app.ml.run import Run
 from app.ml.stored import Stored
+from app.tables.table import Table
 
 
 class Options(BaseModel):
     """Anything that a user sets. Unknown keys, NaN and infinity are refused."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_unknown_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                hint = did_you_mean(key, cls.model_fields)
+                raise ValueError(f'There is no setting "{key[:60]}". {hint}')
+        return given
 
 
 @dataclass(frozen=True)
@@ -65,6 +78,10 @@ class Params(Options):
         """Further datasets to load, by the name of the setting that refers to each."""
         return {}
 
+    def complete(self, table: Table, side_tables: Mapping[str, Table]) -> Table:
+        """The training table, with any ids that only a side table has as further levels."""
+        return table
+
     def check(self, shape: Shape) -> None:
         """Raise `InvalidInput` for whatever can be seen to fail before the job starts."""
 
@@ -79,6 +96,14 @@ class Prediction:
     values: Array
     probabilities: Matrix | None = None  # (rows, classes), from every classifier
     scores: Vector | None = None  # log densities, from anomaly detectors
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        def join(field: str) -> Any:
+            arrays = [getattr(part, field) for part in parts]
+            return None if arrays[0] is None else np.concatenate(arrays)
+
+        return cls(join("values"), join("probabilities"), join("scores"))
 
 
 P = TypeVar("P", bound=Params)

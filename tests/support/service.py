@@ -83,11 +83,12 @@ class Api(httpx.Client):
 
 
 class Service:
-    def __init__(self, folder, workers=1, **settings):
+    def __init__(self, folder, workers=1, cwd=None, **settings):
         self.folder = Path(folder)
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.workers = workers
+        self.cwd = cwd
         self.environment = os.environ | {
             f"FITSERVE_{name.upper()}": str(value) for name, value in settings.items()
         }
@@ -96,7 +97,7 @@ class Service:
     def start(self):
         command = [sys.executable, "-m", "app.cli.main", "serve", "--port", str(self.port)]
         command += ["--workers", str(self.workers), "--data-dir", str(self.folder)]
-        self.process = subprocess.Popen(command, env=self.environment, start_new_session=True)
+        self.process = subprocess.Popen(command, cwd=self.cwd, env=self.environment, start_new_session=True)
         deadline = time.monotonic() + 90
         while time.monotonic() < deadline and self.process.poll() is None:
             with suppress(httpx.TransportError):

@@ -1,0 +1,161 @@
+import inspect
+import math
+from collections.abc import AsyncIterator
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Body, Depends, Query, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.sse import EventSourceResponse, ServerSentEvent
+from pydantic import BaseModel, Field
+from sqlalchemy import select
+
+from app.errors import InvalidInput, NotFound
+from app.jobs import queue
+from app.jobs.contract import Inputs, JobRequest
+from app.jobs.registry import KINDS
+from app.jobs.watch import JobWatch
+from app.storage.encoding import to_json
+from app.storage.schema import jobs
+from app.storage.store import UNFINISHED, Store
+from app.web.idempotency import KeyHeader, RequestKey, earlier_answer, once, request_key
+from app.web.problems import Problem
+from app.web.responses import Json, Page, Paging
+from app.web.state import CurrentStore
+
+router = APIRouter(prefix="/v1/jobs", tags=["Jobs"])
+
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+Wait = Annotated[
+    float,
+    Query(
+        ge=0,
+        le=86_400,
+        description="Hold the answer for up to this many seconds, until the job ends.",
+        openapi_examples={"A minute": {"value": 60}},
+    ),
+]
+
+
+class Job(BaseModel):
+    id: str
+    kind: str
+    status: Status
+    progress: float = Field(description="From 0 to 1.")
+    cost: float | None = Field(description="The latest cost of the model being fitted.")
+    error: Problem | None
+    result: dict[str, Any] | None
+    request: dict[str, Any]
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+
+_NOT_ENDED: dict[int | str, dict[str, Any]] = {
+    202: {"model": Job, "description": "The job has not ended yet; `Location` says where to ask."}
+}
+
+
+async def _watch(request: Request) -> JobWatch:
+    watch: JobWatch = request.app.state.job_watch
+    return watch
+
+
+Watch = Annotated[JobWatch, Depends(_watch)]
+
+
+def _submit(store: Store, body: JobRequest, key: RequestKey | None) -> str:
+    with store.database.read() as connection:
+        # A repeat must succeed even if its dataset has since been deleted.
+        if earlier := earlier_answer(connection, store.settings, key):
+            return str(earlier)
+    inputs = Inputs(store)
+    try:
+        body.check(inputs)
+    except NotFound as error:
+        # The path is right; it is the body that is at fault.
+        raise InvalidInput(error.detail) from error
+    request, limit = (
+        body.model_dump(mode="json", exclude_unset=True),
+        store.settings.max_queued_jobs,
+    )
+    with store.database.write() as connection:
+        job_id = once(
+            connection,
+            store.settings,
+            key,
+            lambda: queue.add(connection, body.kind, request, inputs.pinned, limit),
+        )
+    store.job_changes.send()
+    return job_id
+
+
+def _add_submit_route(kind: type[JobRequest]) -> None:
+    examples: Any = {name: {"value": value} for name, value in kind.examples.items()}
+
+    async def submit(
+        body: Annotated[kind, Body(openapi_examples=examples)],  # type: ignore[valid-type]
+        request: Request,
+        store: CurrentStore,
+        watch: Watch,
+        wait: Wait = 0,
+        key: KeyHeader = None,
+    ) -> Json:
+        repeat = request_key(request, key, await request.body())
+        return await get_job(await run_in_threadpool(_submit, store, body, repeat), watch, wait)
+
+    router.post(
+        f"/{kind.kind}",
+        name=f"submit_{kind.kind}_job",
+        description=inspect.getdoc(kind),
+        response_model=Job,
+        responses=_NOT_ENDED,
+    )(submit)
+
+
+for _kind in KINDS.values():
+    _add_submit_route(_kind)
+
+
+@router.get("", response_model=Page[Job])
+def list_jobs(store: CurrentStore, paging: Paging, status: Status | None = None) -> Json:
+    """Newest first."""
+    query = select(jobs).where(jobs.c.status == status) if status else select(jobs)
+    with store.database.read() as connection:
+        return paging.newest_first(connection, query, jobs.c.position, queue.describe)
+
+
+@router.get("/{job_id}", response_model=Job, responses=_NOT_ENDED)
+async def get_job(job_id: str, watch: Watch, wait: Wait = 0) -> Json:
+    """A job's state, with its result or error once it has ended."""
+    async for job in watch.follow(job_id, wait):
+        latest = job
+    if latest.status in UNFINISHED:
+        return Json(queue.describe(latest), 202, {"Location": f"{router.prefix}/{job_id}"})
+    return Json(queue.describe(latest))
+
+
+def _existing_job(job_id: str, store: CurrentStore) -> str:
+    """A stream cannot refuse once it has begun."""
+    return str(queue.find(store, job_id).id)
+
+
+@router.get("/{job_id}/events", response_class=EventSourceResponse)
+async def follow_job(
+    job_id: Annotated[str, Depends(_existing_job)], watch: Watch
+) -> AsyncIterator[ServerSentEvent]:
+    """`progress` events with `status`, `progress` and `cost`, then one `end` with the whole job."""
+    sent = None
+    async for job in watch.follow(job_id, math.inf):
+        state = {"status": job.status, "progress": job.progress, "cost": job.cost}
+        if state != sent:
+            yield ServerSentEvent(event="progress", raw_data=to_json(state).decode())
+        sent = state
+    yield ServerSentEvent(event="end", raw_data=to_json(queue.describe(job)).decode())
+
+
+@router.post("/{job_id}/cancel", response_model=Job)
+def cancel_job(job_id: str, store: CurrentStore) -> Json:
+    """Stop a job; nothing of it is stored. One that has already ended stays as it is."""
+    queue.cancel(store, job_id)
+    return Json(queue.describe(queue.find(store, job_id)))

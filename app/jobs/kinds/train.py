@@ -1,0 +1,93 @@
+from dataclasses import replace
+from typing import Any, ClassVar, Literal
+
+from pydantic import Field, field_validator
+from sqlalchemy import Connection
+
+from app.jobs.contract import Commit, Inputs, JobRequest
+from app.jobs.kinds.train_examples import TRAINING_EXAMPLES
+from app.ml.run import Run
+from app.ml.stored import dump
+from app.ml.training.problem import Problem
+from app.ml.training.recipe import Recipe
+from app.ml.training.train import Trained, train
+from app.ml.training.validation import check_validation
+from app.models import service as models
+from app.models.references import ModelName
+
+
+class TrainRequest(Recipe, JobRequest):
+    """Train on a dataset, and store the result as a new version of a model.
+
+    `metrics.test` comes from rows that neither the preparation nor the fit has seen. The stored
+    model is then fitted on all rows.
+    """
+
+    kind: ClassVar[str] = "train"
+    examples: ClassVar[dict[str, dict[str, Any]]] = TRAINING_EXAMPLES
+
+    dataset: str = Field(description="An id, or a name for its newest upload.")
+    model: ModelName = Field(description="A new name, or an existing one to add a version to.")
+    compute: Literal["auto", "local", "cluster"] = Field("auto", description="Where to train.")
+
+    @field_validator("compute")
+    @classmethod
+    def _available(cls, compute: str) -> str:
+        if compute == "cluster":
+            raise ValueError('This service has no cluster. Use "local" or "auto"')
+        return compute
+
+    def pose(self, inputs: Inputs, run: Run) -> Problem:
+        return Problem.pose(self, inputs.dataset(self.dataset), inputs.dataset, run)
+
+    def check(self, inputs: Inputs) -> None:
+        run = Run(self.seed)
+        check_validation(self.pose(inputs, run), run)
+
+    def run(self, inputs: Inputs, run: Run) -> Commit:
+        run = replace(run, seed=self.seed)
+        trained = train(self.pose(inputs, run).with_useful_features(run), run)
+        return self.store(trained, inputs, run)
+
+    def store(self, trained: Trained, inputs: Inputs, run: Run) -> Commit:
+        model = trained.model
+        document = self._document(trained, inputs, run)
+        summary = model.estimator.summary(model.legend)
+        content = models.stage(inputs.store, dump(model))
+
+        def commit(connection: Connection) -> dict[str, Any]:
+            version, notes = models.add_version(
+                connection, self.model, document, summary, run.history, content
+            )
+            return {
+                "model": version.model,
+                "version": version.number,
+                "algorithm": version.algorithm,
+                "compute": document["compute"],
+                "metrics": trained.metrics,
+                "notes": notes,
+            }
+
+        return commit
+
+    def _document(self, trained: Trained, inputs: Inputs, run: Run) -> dict[str, Any]:
+        problem, target, used = trained.problem, trained.model.target, trained.model.schema.by_name
+        columns = problem.source.table.schema.names
+        return {
+            "algorithm": problem.params.model_dump(mode="json"),
+            "task": target.task,
+            "features": list(used),
+            "unused_columns": [
+                name for name in columns if name not in used and name != target.name
+            ],
+            "target": target.name,
+            "classes": target.classes or None,
+            "positive": target.classes[target.positive] if target.binary else None,
+            "validation": trained.validation.model_dump(mode="json", exclude_none=True),
+            "compute": "local",
+            "metrics": trained.metrics,
+            "examples_seen": len(problem.examples.rows),
+            "notes": run.notes,
+            "request": self.model_dump(mode="json", exclude_unset=True),
+            "inputs": inputs.pinned,
+        }

@@ -1,0 +1,9 @@
+"""Every kind of job. Each gets its endpoint from being listed here."""
+
+from app.jobs.contract import JobRequest
+from app.jobs.kinds.evaluate import EvaluateRequest
+from app.jobs.kinds.predict import PredictRequest
+from app.jobs.kinds.train import TrainRequest
+
+_REQUESTS: list[type[JobRequest]] = [TrainRequest, EvaluateRequest, PredictRequest]
+KINDS = {request.kind: request for request in _REQUESTS}

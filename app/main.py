@@ -1,0 +1,89 @@
+"""Builds the application from the feature folders."""
+
+import gc
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import RedirectResponse
+from fastapi_offline import FastAPIOffline
+from pydantic import ValidationError
+from starlette.exceptions import HTTPException
+
+from app.datasets import endpoints as datasets
+from app.errors import FitserveError
+from app.jobs import endpoints as jobs
+from app.jobs.watch import JobWatch
+from app.lifetime import exit_with_parent
+from app.models import algorithms, aliases
+from app.models import endpoints as models
+from app.serving import predict, recommend
+from app.serving.cache import ModelCache
+from app.settings import Settings
+from app.storage.store import Store
+from app.web.front import Front
+from app.web.openapi import document_problems
+from app.web.problems import problem_response
+
+_INTRODUCTION = """
+From a file to a prediction in three calls, each with a working example under **Try it out**:
+
+1. `POST /v1/datasets` with the name `houses`.
+2. `POST /v1/jobs/train`, which has an example for each algorithm.
+3. `POST /v1/models/house-price/predict`.
+"""
+_ROUTERS = [
+    datasets.router,
+    jobs.router,
+    predict.router,
+    recommend.router,
+    models.router,
+    aliases.router,
+    algorithms.router,
+]
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    store = app.state.store = Store(app.state.settings)
+    app.state.model_cache = ModelCache(store)
+    app.state.job_watch = JobWatch(store)
+    with app.state.job_watch.listening():
+        # Start-up's objects never die, and scanning them again would stall requests.
+        gc.freeze()
+        yield
+
+
+async def health() -> dict[str, str]:
+    """200 once the service is ready."""
+    return {"status": "ok"}
+
+
+def build_api(settings: Settings) -> FastAPI:
+    app = FastAPIOffline(
+        title="fitserve",
+        version=version("fitserve"),
+        description=_INTRODUCTION,
+        redoc_url=None,
+        lifespan=_lifespan,
+        generate_unique_id_function=lambda route: route.name,
+        swagger_ui_parameters={"validatorUrl": None, "defaultModelsExpandDepth": 0},
+    )
+    app.state.settings = settings
+    for router in _ROUTERS:
+        app.include_router(router)
+    app.get("/health", tags=["Service"])(health)
+    app.get("/", include_in_schema=False)(lambda: RedirectResponse("docs"))
+    for error in (FitserveError, HTTPException, RequestValidationError, ValidationError, Exception):
+        app.add_exception_handler(error, problem_response)
+    document_problems(app)
+    return app
+
+
+def create_app() -> Front:
+    """What each API process runs. Its settings come from the environment."""
+    exit_with_parent()
+    settings = Settings()
+    return Front(build_api(settings), settings)

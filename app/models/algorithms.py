@@ -1,0 +1,26 @@
+import inspect
+
+from fastapi import APIRouter
+
+from app.ml.registry import ALGORITHMS
+from app.models.schemas import AlgorithmEntry
+from app.web.responses import Json, Page, whole_page
+
+router = APIRouter(tags=["Algorithms"])
+
+
+@router.get("/v1/algorithms", response_model=Page[AlgorithmEntry])
+def list_algorithms() -> Json:
+    """Every algorithm, with the JSON Schema of its settings."""
+    return whole_page(
+        [
+            {
+                "name": name,
+                "description": inspect.getdoc(algorithm.params),
+                "tasks": algorithm.params.tasks,
+                "online": False,
+                "settings": algorithm.params.model_json_schema(),
+            }
+            for name, algorithm in ALGORITHMS.items()
+        ]
+    )

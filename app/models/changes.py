@@ -1,0 +1,27 @@
+"""How one version differs from another, as its callers would notice."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from app.errors import quoted
+
+
+class Change(NamedTuple):
+    text: str
+    breaks_callers: bool
+
+
+def changes(old: dict[str, Any], new: dict[str, Any]) -> Iterator[Change]:
+    for field in ("task", "target"):
+        if old[field] != new[field]:
+            yield Change(f'the {field} is "{new[field]}" instead of "{old[field]}"', True)
+    if old["classes"] and new["classes"] and old["classes"] != new["classes"]:
+        now, before = quoted(new["classes"]), quoted(old["classes"])
+        yield Change(f"the classes are {now} instead of {before}", True)
+    old_features, new_features = set(old["features"]), set(new["features"])
+    if added := [name for name in new["features"] if name not in old_features]:
+        yield Change(f"rows also need the features {quoted(added)}", True)
+    if removed := [name for name in old["features"] if name not in new_features]:
+        yield Change(f"the features {quoted(removed)} are no longer used", False)
+    if old_features == new_features and old["features"] != new["features"]:
+        yield Change("the features are in another order, which rows sent as lists follow", True)

@@ -1,0 +1,82 @@
+"""What `name`, `name@3`, `name@latest` and `name@alias` stand for."""
+
+import sqlite3
+from typing import Annotated, NamedTuple
+
+from fastapi import Path
+from pydantic import AfterValidator, Field
+
+from app.errors import NotFound, did_you_mean
+
+LATEST = "latest"
+PRODUCTION = "production"
+
+
+def _plain(name: str) -> str:
+    if not name[:1].isalnum() or not all(each.isalnum() or each in "._-" for each in name):
+        raise ValueError(
+            'A name starts with a letter or digit, and has only those, ".", "_" and "-"'
+        )
+    return name
+
+
+ModelName = Annotated[str, Field(max_length=100), AfterValidator(_plain)]
+Reference = Annotated[
+    str,
+    Path(
+        description="`name@3`, `name@latest`, `name@alias`, or a bare name: "
+        "`production` once that alias is set, and `latest` until then.",
+        examples=["house-price"],
+    ),
+]
+
+
+class Version(NamedTuple):
+    id: str
+    model: str
+    number: int
+    algorithm: str
+    online: bool
+    live: bool
+    sequence: int
+
+
+_VERSIONS = f"SELECT {', '.join(Version._fields)} FROM versions"
+_SELECT = f"{_VERSIONS} WHERE model = ?1 AND number ="
+_ALIASED = "(SELECT number FROM aliases WHERE model = ?1 AND alias = ?2)"
+_NEWEST = "(SELECT max(number) FROM versions WHERE model = ?1)"
+_BY_NUMBER = f"{_SELECT} ?2"
+_BY_ALIAS = f"{_SELECT} {_ALIASED}"
+_BY_ALIAS_OR_NEWEST = f"{_SELECT} coalesce({_ALIASED}, {_NEWEST})"
+
+
+def resolve(connection: sqlite3.Connection, reference: str) -> Version:
+    """One keyed read, made on every prediction. Within a transaction, pass `bare(connection)`."""
+    name, _, tag = reference.partition("@")
+    if tag in ("", LATEST):
+        # No alias may be called "latest", so that tag always finds the newest.
+        query, tag = _BY_ALIAS_OR_NEWEST, tag or PRODUCTION
+    else:
+        query = _BY_NUMBER if tag.isdigit() else _BY_ALIAS
+    if found := connection.execute(query, (name, tag)).fetchall():
+        return Version(*found[0])
+    raise _not_found(connection, name, tag)
+
+
+def by_id(connection: sqlite3.Connection, version_id: str) -> Version:
+    if found := connection.execute(f"{_VERSIONS} WHERE id = ?", (version_id,)).fetchall():
+        return Version(*found[0])
+    raise NotFound("That model version has been deleted. Choose another.")
+
+
+def _not_found(connection: sqlite3.Connection, name: str, tag: str) -> NotFound:
+    names = [found for (found,) in connection.execute("SELECT name FROM models")]
+    if name not in names:
+        return NotFound(f'No model "{name[:100]}". {did_you_mean(name, names)}')
+    tags = connection.execute(
+        "SELECT alias FROM aliases WHERE model = ?1 "
+        "UNION ALL SELECT number FROM versions WHERE model = ?1",
+        (name,),
+    )
+    hint = did_you_mean(tag, [LATEST, *(str(found) for (found,) in tags)])
+    return NotFound(f'Model "{name}" has no version or alias "{tag[:100]}". {hint}')

@@ -1,0 +1,59 @@
+"""Trained versions held in memory, up to a size. They never change, so none goes stale."""
+
+import asyncio
+from collections import OrderedDict
+from typing import Any
+
+from fastapi import Request
+from fastapi.concurrency import run_in_threadpool
+
+from app.ml.model import FittedModel, load_model
+from app.models.references import Version, resolve
+from app.models.service import read_content
+from app.storage.store import Store
+
+# Names and labels take more room as Python objects than as stored bytes.
+_BYTES_PER_MODEL = 50_000
+
+
+class ModelCache:
+    """Used from the event loop only."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._held: OrderedDict[str, tuple[FittedModel[Any], int]] = OrderedDict()
+        self._loading: dict[str, asyncio.Task[FittedModel[Any]]] = {}
+
+    def resolve(self, reference: str) -> Version:
+        return resolve(self._store.database.raw(), reference)
+
+    async def get(self, version: Version) -> FittedModel[Any]:
+        if held := self._held.get(version.id):
+            self._held.move_to_end(version.id)
+            return held[0]
+        if version.id not in self._loading:
+            self._loading[version.id] = asyncio.create_task(self._admit(version))
+        return await asyncio.shield(self._loading[version.id])
+
+    async def _admit(self, version: Version) -> FittedModel[Any]:
+        try:
+            model, _ = self._held[version.id] = await run_in_threadpool(self._load, version)
+        finally:
+            del self._loading[version.id]
+        excess = sum(size for _, size in self._held.values())
+        excess -= self._store.settings.model_cache_bytes
+        while excess > 0 and len(self._held) > 1:
+            excess -= self._held.popitem(last=False)[1][1]
+        return model
+
+    def _load(self, version: Version) -> tuple[FittedModel[Any], int]:
+        content = read_content(self._store, version)
+        model = load_model(version.algorithm, content)
+        # Kernels must not be compiled on the event loop.
+        model.rehearse()
+        return model, len(content) + _BYTES_PER_MODEL
+
+
+def model_cache(request: Request) -> ModelCache:
+    cache: ModelCache = request.app.state.model_cache
+    return cache

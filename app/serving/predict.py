@@ -1,0 +1,123 @@
+"""Predictions, and undoing a projection."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request
+from fastapi.concurrency import run_in_threadpool
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+
+from app.errors import InvalidInput
+from app.ml.estimator import Options
+from app.ml.model import FittedModel
+from app.models.live import live_models
+from app.models.references import Reference
+from app.serving.cache import model_cache
+from app.storage.store import Store
+from app.tables.table import Label
+from app.web.examples import HOUSE
+from app.web.front import hot
+from app.web.idempotency import RequestKey, once, request_key
+from app.web.openapi import rows_body
+from app.web.responses import Json
+from app.web.rows import RowsBody, receive_rows
+
+router = APIRouter(prefix="/v1/models/{model}", tags=["Predictions"])
+
+_FLAG = TypeAdapter(bool)
+_EXPLAIN = {
+    "name": "explain",
+    "in": "query",
+    "description": "Add each column's contribution, or the neighbours behind each answer.",
+    "schema": {"type": "boolean", "default": False},
+}
+_IDS = {
+    "type": "array",
+    "items": {"type": ["string", "integer"]},
+    "description": "One for each row, to label it later through `feedback`.",
+}
+
+
+class Predictions(BaseModel):
+    """Some algorithms add fields, each with one entry for each row."""
+
+    model_config = ConfigDict(extra="allow")
+
+    model: str
+    version: int
+    predictions: list[Label | list[float] | None]
+    classes: list[Label] | None = None
+    probabilities: list[list[float]] | None = Field(None, description="Row by class.")
+    scores: list[float | None] | None = Field(None, description="Log densities.")
+    notes: list[str] = []
+
+
+class Coordinates(Options):
+    rows: list[list[float]] = Field(min_length=1, examples=[[[0.5, -1.0]]])
+
+
+class Reconstruction(BaseModel):
+    model: str
+    version: int
+    features: list[str]
+    rows: list[list[float]] = Field(description="In the order of `features`, in their own units.")
+
+
+@router.post(
+    "/predict",
+    response_model=Predictions,
+    openapi_extra=rows_body([HOUSE], ids=_IDS) | {"parameters": [_EXPLAIN]},
+)
+@hot("POST", "predict")
+async def predict(model: Reference, request: Request) -> Json:
+    """One answer for each row, in order.
+
+    A row is an object, or a list in the order of the model's `features`. The body may also be
+    JSON Lines or a table file, with the same options as an upload.
+    """
+    body = await receive_rows(request, ("ids", "pending_seconds", "explain"))
+    explain = _FLAG.validate_python(body.query.get("explain", body.fields.get("explain", False)))
+    cache = model_cache(request)
+    version = cache.resolve(model)
+    answer: dict[str, Any] = {"model": version.model, "version": version.number}
+    if version.online:
+        answer |= await live_models(request).predict(version, body, explain)
+    else:
+        fitted = await cache.get(version)
+        if body.quick and not explain and not fitted.estimator.predicts_slowly:
+            answer |= _answer(fitted, body, explain)
+        else:
+            answer |= await run_in_threadpool(_answer, fitted, body, explain)
+    if "ids" in body.fields:
+        await live_models(request).remember(version, body, answer)
+        answer["ids"] = body.fields["ids"]
+    if key := request_key(request, request.headers.get("idempotency-key"), body.content):
+        answer = await run_in_threadpool(first_answer, request.app.state.store, key, answer)
+    return Json(answer)
+
+
+def _answer(model: FittedModel[Any], body: RowsBody, explain: bool) -> dict[str, Any]:
+    if body.rows is not None:
+        return model.answer(model.table_of(body.rows), explain)
+    from app.tables.read import read_as
+
+    return model.answer(read_as(body.content, model.schema, body.read_options()), explain)
+
+
+def first_answer(store: Store, key: RequestKey, answer: dict[str, Any]) -> dict[str, Any]:
+    with store.database.write() as connection:
+        return once(connection, store.settings, key, lambda: answer)
+
+
+@router.post("/reconstruct", response_model=Reconstruction)
+async def reconstruct(model: Reference, body: Coordinates, request: Request) -> Json:
+    """Undo a projection: from the coordinates that `pca` or `ica` gave, back to rows."""
+    cache = model_cache(request)
+    version = cache.resolve(model)
+    fitted = None if version.online else await cache.get(version)
+    if fitted is None or fitted.target.task != "projection":
+        raise InvalidInput(f'"{model}" is a {version.algorithm} model. Only pca and ica project.')
+    rows = await run_in_threadpool(fitted.reconstruct, body.rows)
+    names = fitted.plan.features.names
+    return Json(
+        {"model": version.model, "version": version.number, "features": names, "rows": rows}
+    )

@@ -1,0 +1,68 @@
+"""Every failure as an RFC 9457 problem document."""
+
+import errno
+import logging
+import sqlite3
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from fastapi import Request
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, Field, ValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from app.errors import FitserveError, InvalidInput, describe_faults, problem
+from app.web.responses import Json
+
+MEDIA_TYPE = "application/problem+json"
+_HINTS = {
+    404: "There is no such path. See /docs for the API.",
+    405: "This path does not take that method. See /docs for the API.",
+}
+logger = logging.getLogger("fitserve")
+
+
+class Problem(BaseModel):
+    type: str
+    title: str
+    status: int
+    detail: str = Field(description="The cause and the remedy.")
+    code: str = Field(description="A stable name for the kind of problem.")
+
+
+def problem_of(error: BaseException) -> dict[str, Any]:
+    if isinstance(error, FitserveError):
+        return error.problem()
+    if isinstance(error, RequestValidationError | ValidationError):
+        faults: Iterable[Mapping[str, Any]] = error.errors()
+        return InvalidInput(describe_faults(faults)).problem()
+    if isinstance(error, HTTPException):
+        if isinstance(error.__cause__, FitserveError):
+            return error.__cause__.problem()
+        code = "not_found" if error.status_code == 404 else "bad_request"
+        return problem(error.status_code, code, _HINTS.get(error.status_code, error.detail))
+    if isinstance(error, ClientDisconnect):
+        return problem(400, "bad_request", "The connection closed before the body was complete.")
+    if _disk_is_full(error):
+        return problem(507, "disk_full", "The disk is full. Free some space and try again.")
+    if isinstance(error, MemoryError):
+        return problem(413, "too_large", "Memory ran out. Use fewer rows or features.")
+    logger.error("Unexpected error", exc_info=error)
+    return FitserveError("fitserve failed unexpectedly. Its log has the details.").problem()
+
+
+def _disk_is_full(error: BaseException) -> bool:
+    cause = getattr(error, "orig", error)
+    return (
+        getattr(cause, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+        or getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
+    )
+
+
+async def problem_response(request: Request, error: Exception) -> Json:
+    document = problem_of(error)
+    headers = getattr(error, "headers", None)
+    if document["status"] == 429:
+        headers = {"Retry-After": "1"}
+    return Json(document, document["status"], headers, MEDIA_TYPE)

@@ -1,0 +1,69 @@
+"""A body of rows: `{"rows": [...]}`, or else a table file in any format."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+from fastapi import Request
+from fastapi.concurrency import run_in_threadpool
+from starlette.datastructures import FormData, UploadFile
+
+from app.errors import InvalidInput, did_you_mean
+from app.tables.options import ReadOptions
+
+# Work on a larger body would hold up the event loop.
+_MOST_INLINE_BYTES = 16_384
+
+
+@dataclass(slots=True)
+class RowsBody:
+    content: bytes
+    query: dict[str, str]
+    rows: list[Any] | None  # None for a file
+    fields: dict[str, Any]  # what stood beside "rows"
+
+    @property
+    def quick(self) -> bool:
+        return self.rows is not None and len(self.content) <= _MOST_INLINE_BYTES
+
+    def read_options(self) -> ReadOptions:
+        given = {key: value for key, value in self.query.items() if key in ReadOptions.model_fields}
+        return ReadOptions.model_validate(given)
+
+
+async def receive_rows(request: Request, fields: Collection[str] = ()) -> RowsBody:
+    """`fields` are the keys allowed beside "rows"."""
+    content = await request.body()
+    if content.startswith(b"--") and "multipart/" in request.headers.get("content-type", ""):
+        async with request.form() as form:
+            content = await only_file(form).read()
+    query = dict(request.query_params) if request.scope["query_string"] else {}
+    if len(content) <= _MOST_INLINE_BYTES:
+        return _parse(content, query, fields)
+    return await run_in_threadpool(_parse, content, query, fields)
+
+
+def _parse(content: bytes, query: dict[str, str], fields: Collection[str]) -> RowsBody:
+    try:
+        document = orjson.loads(content)
+    except orjson.JSONDecodeError:
+        document = None
+    if not isinstance(document, dict) or not isinstance(document.get("rows"), list):
+        return RowsBody(content, query, None, {})
+    rows = document.pop("rows")
+    for key in document:
+        if key not in fields:
+            hint = did_you_mean(key, ["rows", *fields])
+            raise InvalidInput(f'There is no field "{key[:60]}" in this request. {hint}')
+    return RowsBody(content, query, rows, document)
+
+
+def only_file(form: FormData) -> UploadFile:
+    parts = [value for _, value in form.multi_items()]
+    if len(parts) != 1 or not isinstance(parts[0], UploadFile):
+        raise InvalidInput(
+            "Send a form with one file and nothing else, as in `curl -F file=@houses.csv`. "
+            "Options go in the query."
+        )
+    return parts[0]
