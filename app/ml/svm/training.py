@@ -24,6 +24,7 @@ from app.ml.threads import parallel
 
 # The worst error in a margin when all weights are 0.
 _FIRST_ERROR = 2.0
+_FEWEST_STEPS, _ROWS_PER_STEP = 50, 500
 # Held-out scores this close are good enough to fit a slope to.
 _TRIAL_TOLERANCE = 0.25
 _FEWEST_ROWS_FOR_THREADS = 1000
@@ -73,7 +74,8 @@ class Training:
     def _solve(self, solver: Solver, machines: list[Machine], tolerance: float, run: Run) -> None:
         """Take all machines forward together, so that this thread can report between steps."""
         solving = [solver.solve(each, tolerance, self.iterations) for each in machines]
-        spread = parallel if len(machines[0].signs) >= _FEWEST_ROWS_FOR_THREADS else map
+        count = len(machines[0].signs)
+        spread = parallel if count >= _FEWEST_ROWS_FOR_THREADS else map
         done, whole_way = 0.0, math.log(_FIRST_ERROR / tolerance)
         while solving:
             errors = []
@@ -81,7 +83,9 @@ class Training:
                 errors.append(error)
                 run.report(done)
             solving = [each for each, error in zip(solving, errors, strict=True) if error >= 0]
-            done = max(done, math.log(_FIRST_ERROR / max(*errors, tolerance)) / whole_way)
+            # The error only starts to fall once most support vectors are found.
+            creep = (1 - done) / (_FEWEST_STEPS + count / _ROWS_PER_STEP)
+            done = max(done + creep, math.log(_FIRST_ERROR / max(*errors, tolerance)) / whole_way)
             run.report(done, sum(machine.objective for machine in machines))
 
 
