@@ -3,9 +3,9 @@
 from typing import Annotated, Any
 
 import numpy as np
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Path, Query, Request
 from fastapi.concurrency import run_in_threadpool
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from app.arrays import Array, Integers
 from app.errors import InvalidInput, NotFound, quoted
@@ -14,19 +14,36 @@ from app.ml.model import FittedModel
 from app.ml.recommend.catalogue import Recommends, Taste
 from app.ml.recommend.recommender import Named, Recommender
 from app.models.live import live_models
-from app.models.references import Reference, Version
+from app.models.references import Version
 from app.serving.cache import model_cache
 from app.tables.table import Label
+from app.web.front import hot
 from app.web.responses import Json
 
 router = APIRouter(prefix="/v1/models/{model}", tags=["Recommendations"])
 
 _MOST_LISTED = 10_000
 _MOST_SENT = 100_000
-# Up to here a list takes about as long as a hand-over to a thread and back.
-_MOST_ITEMS_ON_THE_LOOP = 200_000
+# Up to here a list takes a millisecond or two at worst, and mostly less than a thread would cost.
+_MOST_ITEMS_ON_THE_LOOP = 100_000
 
+ModelPath = Annotated[
+    str,
+    Path(
+        description="A recommender, named as for `predict`.", examples=["collaborative_filtering"]
+    ),
+]
 Count = Annotated[int, Field(ge=1, le=_MOST_LISTED, description="The most items to list.")]
+_USER_AND_COUNT = {
+    "parameters": [
+        {"name": "user", "in": "query", "schema": {"type": "string"}, "example": "1"},
+        {
+            "name": "count",
+            "in": "query",
+            "schema": TypeAdapter(Count).json_schema() | {"default": 10},
+        },
+    ]
+}
 
 
 class Rating(Options):
@@ -73,22 +90,17 @@ class Recommendations(ItemList):
     notes: list[str]
 
 
-@router.get("/recommendations", response_model=Recommendations)
-async def recommendations(
-    model: Reference,
-    request: Request,
-    user: Annotated[str | None, Query(examples=["1"], description="The user's id.")] = None,
-    count: Count = 10,
-) -> Json:
+@router.get("/recommendations", response_model=Recommendations, openapi_extra=_USER_AND_COUNT)
+@hot("GET", "recommendations")
+async def recommendations(model: ModelPath, request: Request) -> Json:
     """The best items for a user, without those that they already rated or picked."""
-    return await tailored_recommendations(
-        model, RecommendationRequest(user=user, count=count), request
-    )
+    body = RecommendationRequest.model_validate(dict(request.query_params))
+    return await tailored_recommendations(model, body, request)
 
 
 @router.post("/recommendations", response_model=Recommendations)
 async def tailored_recommendations(
-    model: Reference, body: RecommendationRequest, request: Request
+    model: ModelPath, body: RecommendationRequest, request: Request
 ) -> Json:
     """The same, with items to exclude or choose from, or with ratings that the model lacks."""
     version, recommender = await _recommender(model, request)
@@ -100,7 +112,7 @@ async def tailored_recommendations(
 
 @router.get("/similar", response_model=ItemList)
 async def similar(
-    model: Reference,
+    model: ModelPath,
     request: Request,
     item: Annotated[str, Query(examples=["1"], description="The item's id.")],
     count: Count = 10,

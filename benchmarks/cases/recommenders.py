@@ -47,7 +47,8 @@ def made_up(count, user_count, item_count, groups=50, rank=10):
     users = random.integers(user_count, size=count)
     group = np.where(random.random(count) < 0.6, users, random.integers(groups, size=count))
     places = (random.random(count) ** 2 * (item_count // groups)).astype(np.int64)
-    pairs = random.permutation(np.unique(users * item_count + places * groups + group % groups))
+    pairs = np.sort(users * item_count + places * groups + group % groups)
+    pairs = random.permutation(pairs[np.diff(pairs, prepend=-1) > 0])
     users, items = np.divmod(pairs, item_count)
     ratings = 3.5 + 0.5 * random.standard_normal(len(pairs))
     for _ in range(rank):
@@ -72,7 +73,7 @@ def rmse(predicted, data):
 
 
 def rating_case(name, make_data, l2, sweeps):
-    """Both get the same cost, a good penalty, and the fewest sweeps that reach its error."""
+    """Both get the same cost, a good penalty, and as many sweeps as the error needs to settle."""
 
     def ours(data):
         return fit(data, data.ratings, l2=l2, max_iterations=sweeps, rank_by="rating")
@@ -148,11 +149,11 @@ def events_case(name, make_data, peer_l2, sweeps):
 
 
 def large():
-    return made_up(5_200_000, 40_000, 20_000)
+    return made_up(5_600_000, 40_000, 20_000)
 
 
 def fitted_on_many_items():
-    data = made_up(1_500_000, 5_000, 100_000)
+    data = made_up(1_000_000, 5_000, 100_000)
     data.ours, data.peer = fit(data, None, max_iterations=4), fit_implicit(data, 20, 4)
     return data
 
@@ -161,7 +162,7 @@ CASES = [
     rating_case("ALS, MovieLens", movielens, l2=13, sweeps=6),
     rating_case("ALS, 4M ratings", large, l2=8, sweeps=6),
     events_case("implicit ALS, MovieLens", movielens, peer_l2=20, sweeps=6),
-    events_case("implicit ALS, 4M events", large, peer_l2=30, sweeps=6),
+    events_case("implicit ALS, 4M events", large, peer_l2=30, sweeps=4),
     Case(
         f"top 10 of 100,000 items, {SCORED_USERS} times",
         fitted_on_many_items,

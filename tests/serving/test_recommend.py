@@ -101,6 +101,7 @@ def test_ids_are_canonical_and_come_back_as_uploaded(api, model):
 
 def test_refusals(api, model):
     assert "count" in refusal(api.get(f"/v1/models/{model['name']}/recommendations?count=0"))
+    assert "usr" in refusal(api.get(f"/v1/models/{model['name']}/recommendations?usr=1"))
     assert "needs a `rating`" in refusal(post(api, model, ratings=[{"item": 1}]))
     assert "exlude" in refusal(post(api, model, exlude=[1]))
     line = api.train(pd.DataFrame({"x": [1.5, 2.5, 4], "y": [2.1, 4.2, 7.9]}), target="y")

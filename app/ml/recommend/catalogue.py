@@ -10,7 +10,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from app.arrays import Array, Integers, Matrix32, Vector
+from app.arrays import Array, Integers, Mask, Matrix32, Vector
 from app.ml.stored import Stored
 from app.tables.table import Label
 
@@ -21,6 +21,9 @@ _FARTHEST = 1e6
 # Gives a vector with fewer ratings than entries one answer, even with no penalty.
 LEAST_PENALTY = 1e-6
 NO_ITEMS: Integers = np.empty(0, np.int64)
+_ITEMS_PER_LEADER = 64
+_GREATEST_EXPONENT = 60
+_ROUNDING_ROOM = 1.0001
 _TINY = np.float32(1e-30)
 
 
@@ -75,21 +78,35 @@ class Space(Stored):
         user = np.linalg.solve(curvature, weighted @ (targets - self.offsets[items]))
         return user.astype(np.float32)
 
-    def scores(self, user: Array, items: Integers | slice) -> Array:
-        scores: Array = self.vectors[items] @ user
-        scores += self.offsets[items]
+    def scores(self, user: Array, items: Integers) -> Array:
+        # Gathering many rows is slower than scoring them all.
+        many = len(items) > len(self.vectors) // 4
+        products = (self.vectors @ user)[items] if many else self.vectors.take(items, 0) @ user
+        scores: Array = products + self.offsets[items]
         return scores
 
+    def ceilings(self, user: Array) -> Array:
+        """For each item, a score that it cannot pass, by Cauchy and Schwarz."""
+        factors, biases = user[: self.factors], user[self.factors :]
+        ceilings: Array = self._lengths * (np.linalg.norm(factors) * _ROUNDING_ROOM)
+        ceilings += self.offsets
+        ceilings += np.abs(biases).sum() * _ROUNDING_ROOM
+        return ceilings
+
     def cosines(self, item: int) -> Array:
-        direction = self.vectors[item, : self.factors] * self._inverse_lengths[item]
-        cosines: Array = (self.vectors[:, : self.factors] @ direction) * self._inverse_lengths
+        factors = self.vectors[:, : self.factors]
+        cosines: Array = factors @ (factors[item] / self._lengths[item]) / self._lengths
         return cosines
 
     @cached_property
-    def _inverse_lengths(self) -> Array:
+    def longest(self) -> Integers:
+        return np.argsort(-self._lengths)
+
+    @cached_property
+    def _lengths(self) -> Array:
         factors = self.vectors[:, : self.factors]
-        inverses: Array = 1 / np.sqrt(np.einsum("ij,ij->i", factors, factors) + _TINY)
-        return inverses
+        lengths: Array = np.sqrt(np.einsum("ij,ij->i", factors, factors) + _TINY)
+        return lengths
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,14 +145,13 @@ class Catalogue(Stored):
         candidates: Integers | None = None,
     ) -> tuple[Integers, Array]:
         """Items and their scores, best first, without those that the user already has."""
-        picking = self._picking(taste)
-        picking[taste.items] = picking[excluded] = -np.inf
+        allowed = self.trust > 0
+        allowed[taste.items] = allowed[excluded] = False
         if candidates is None:
-            # Liking is at most 1, so the likeliest picks set a bar that few others could reach.
-            likeliest = best_of(picking, count)
-            bar = (picking[likeliest] * self._liking(taste, likeliest)).min(initial=np.inf)
-            candidates = np.flatnonzero(picking >= bar)
-        scores = picking[candidates] * self._liking(taste, candidates)
+            candidates = np.flatnonzero(self._within_reach(taste, count, allowed))
+        else:
+            candidates = candidates[allowed[candidates]]
+        scores = self._scores(taste, candidates)
         best = best_of(scores, count)
         return candidates[best], scores[best]
 
@@ -143,35 +159,31 @@ class Catalogue(Stored):
         """The nearest items by cosine, discounted where an item is little known."""
         spaces = [space for space in (self.rating, self.interest) if space]
         scores = sum(space.cosines(item) for space in spaces) * self.trust / len(spaces)
-        scores[self._unlisted] = scores[item] = -np.inf
+        scores[self.trust == 0] = scores[item] = -np.inf
         best = best_of(scores, count)
         return best, scores[best]
 
-    def _picking(self, taste: Taste) -> Array:
+    def _within_reach(self, taste: Taste, count: int, allowed: Mask) -> Mask:
+        """The longest vectors set a bar that the long tail of short ones cannot reach."""
         if self.interest is None:
-            picking = self.trust.copy()
-        else:
-            picking = self.interest.scores(taste.interest, slice(None))
-            if self.rating:
+            return allowed
+        leaders = self.interest.longest[: count + len(allowed) // _ITEMS_PER_LEADER]
+        leaders = leaders[allowed[leaders]]
+        if len(leaders) < count:
+            return allowed
+        bar = np.partition(self._scores(taste, leaders), -count)[-count]
+        reaching: Mask = allowed & (self.interest.ceilings(taste.interest) >= bar)
+        return reaching
+
+    def _scores(self, taste: Taste, items: Integers) -> Array:
+        scores = self.interest.scores(taste.interest, items) if self.interest else self.trust[items]
+        if self.rating:
+            if self.interest:
                 # A negative factor would turn the order of liking upside down.
-                np.maximum(picking, self.interest.offsets, out=picking)
-        picking[self._unlisted] = -np.inf
-        return picking
-
-    def _liking(self, taste: Taste, items: Integers) -> Array:
-        if self.rating is None:
-            return np.ones(len(items), np.float32)
-        # Gathering many rows is slower than scoring them all.
-        if len(items) > len(self.trust) // 8:
-            standard = self.rating.scores(taste.rating, slice(None))[items]
-        else:
+                scores = np.maximum(scores, self.interest.offsets[items])
             standard = self.rating.scores(taste.rating, items)
-        liking: Array = 1 / (1 + np.exp(np.minimum(-_LIKING_SLOPE * standard, 60)))
-        return liking
-
-    @cached_property
-    def _unlisted(self) -> Integers:
-        return np.flatnonzero(self.trust == 0)
+            scores /= 1 + np.exp(np.minimum(-_LIKING_SLOPE * standard, _GREATEST_EXPONENT))
+        return scores
 
 
 def best_of(scores: Array, count: int) -> Integers:

@@ -76,7 +76,7 @@ class Factorisation(Alternation):
     def revived(self, factors: Factors, random: np.random.Generator) -> Factors:
         # A direction that a large penalty has shrunk to nothing would hardly grow back.
         noise = self.random_vectors(len(factors.users), random)
-        return replace(factors, users=factors.users + noise / 2)
+        return replace(factors, users=factors.users + noise * np.float32(0.5))
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +100,7 @@ class RatingFactorisation(Factorisation):
         fixed = (with_last_column(users, 1), users[:, -1].copy())
         items, _ = half_sweep(self.by_item, items, *fixed, penalty, _STEPS)
         factors, cost = self.solve_users(self.assembled(users, items, l2).space, users, _STEPS)
-        return factors, cost + column_squares(items) @ penalty / 2
+        return factors, cost + float(column_squares(items) @ penalty) / 2
 
     def gradients(self, users: Matrix, items: Matrix, l2: float) -> tuple[float, Matrix, Matrix]:
         # With [p, a, 1]·[q, 1, b] the biases are two more factors, whose ones stay fixed.
@@ -109,7 +109,7 @@ class RatingFactorisation(Factorisation):
         cost, to_left, to_right = _error_gradients(self.by_user, left, right)
         penalty = biased_penalty(self.factors, l2, self.bias_l2)
         return (
-            cost + (column_squares(users) + column_squares(items)) @ penalty / 2,
+            cost + float((column_squares(users) + column_squares(items)) @ penalty) / 2,
             to_left[:, : self.width] + penalty * users,
             np.delete(to_right, self.factors, axis=1) + penalty * items,
         )

@@ -4,6 +4,7 @@ The vectors are principal coordinates. Those lose nothing of a few features, and
 ones, such as words, of which each user could not hold a preference for every one.
 """
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -16,10 +17,17 @@ from app.ml.estimator import Needs
 from app.ml.legend import Target
 from app.ml.prepare.choose import choose_features
 from app.ml.prepare.plan import fit_plan
-from app.ml.prepare.settings import PrepareSettings
+from app.ml.prepare.settings import ColumnSettings, PrepareSettings
 from app.ml.run import Run
+from app.tables.combine import table_of, with_columns
 from app.tables.conform import as_category
+from app.tables.rows import labels_of
 from app.tables.table import Column, Label, Schema, Table
+
+_LIST_SEPARATOR = re.compile(r"[|;,]")
+_SHARE_OF_LISTS = 0.25
+# An author with two books already links them.
+_SHARED_BY_TWO = ColumnSettings(min_count=2)
 
 
 def with_described_items(table: Table, item: str, described: Table) -> Table:
@@ -52,13 +60,15 @@ def item_vectors(
     row_of = _rows_by_level(as_category(described, key), key, levels, run)
     found = row_of >= 0
     others = [name for name in described.schema.names if name != key]
+    described = _with_lists_as_text(described, others, run)
     names = choose_features(described, others, False, None, Target("recommendation"), run)
     if not names:
         raise InvalidInput(
             "`item_features` has no column that tells items apart, besides their ids. Add one, "
             "such as a genre or a description, or use collaborative_filtering."
         )
-    plan = fit_plan(described.select(names), row_of[found], PrepareSettings(), Needs(), run)
+    settings = PrepareSettings(columns=dict.fromkeys(names, _SHARED_BY_TWO))
+    plan = fit_plan(described.select(names), row_of[found], settings, Needs(), run)
     X = plan.apply(described, row_of[found])
     if X.shape[1] > most:
         run.note(f"The {X.shape[1]} item features were reduced to at most {most} (`factors`).")
@@ -72,6 +82,19 @@ def item_vectors(
 
 def _key_column(described: Table, item: str) -> str:
     return item if item in described.schema.by_name else described.schema.names[0]
+
+
+def _with_lists_as_text(described: Table, names: list[str], run: Run) -> Table:
+    """As categories, "Action|Comedy" and "Action|Drama" would have nothing in common."""
+    for name in names:
+        levels = described.schema.by_name[name].levels
+        lists = sum(bool(_LIST_SEPARATOR.search(str(level))) for level in levels)
+        if lists > _SHARE_OF_LISTS * len(levels):
+            run.note(f'Column "{name}" of `item_features` holds lists, and is read word by word.')
+            cells = [None if cell is None else str(cell) for cell in labels_of(described, name)]
+            text = table_of([(Column(name=name, type="text"), np.array(cells, object))])
+            described = with_columns(described, text)
+    return described
 
 
 def _rows_by_level(described: Table, key: str, levels: list[Label], run: Run) -> Integers:

@@ -12,7 +12,7 @@ import numpy as np
 
 from app.arrays import Matrix32, Vector
 from app.ml.data import Data
-from app.ml.recommend.catalogue import Space
+from app.ml.recommend.catalogue import LEAST_PENALTY, Space
 from app.ml.recommend.factorisation import BACKGROUND, column_squares
 from app.ml.recommend.fitting import Alternation, Factors, biased_penalty, residuals
 from app.ml.recommend.ratings import Ratings
@@ -21,7 +21,7 @@ from app.ml.recommend.sweep import half_sweep, sharded
 _USER_BIAS_L2 = 3.0
 # Heavy, so that a few rave ratings do not lift an item above the well known and the new.
 _ITEM_BIAS_L2 = 10.0
-_SHARED_L2 = 1.0
+_MOST_SHARED_L2 = 1.0
 _STEPS = 6
 
 
@@ -34,7 +34,8 @@ class Preferences(Alternation):
         return Factors(self._space(np.zeros(len(self.vectors)), 1.0), users)
 
     def sweep(self, factors: Factors, l2: float) -> tuple[Factors, float]:
-        offsets, penalty = self._offsets(factors)
+        # Were g dearer than p, every user would keep a copy of it and strangers would get none.
+        offsets, penalty = self._offsets(factors, min(l2 + LEAST_PENALTY, _MOST_SHARED_L2))
         factors, cost = self.solve_users(self._space(offsets, l2), factors.users, _STEPS)
         return factors, cost + penalty
 
@@ -43,7 +44,7 @@ class Preferences(Alternation):
         penalty = biased_penalty(features, l2, _USER_BIAS_L2)
         return Space(self.vectors, offsets.astype(np.float32), penalty, features)
 
-    def _offsets(self, factors: Factors) -> tuple[Vector, float]:
+    def _offsets(self, factors: Factors, shared_l2: float) -> tuple[Vector, float]:
         """The best g·x + b for each item, and the penalty on g and b."""
         ratings, vectors = self.ratings, self.vectors
         counts = ratings.per_item(ratings.weights)
@@ -52,11 +53,11 @@ class Preferences(Alternation):
         # With each b at its best for a given g, what is left is a weighted ridge regression.
         left_over = _ITEM_BIAS_L2 / (counts + _ITEM_BIAS_L2)
         curvature = (vectors.T * (counts * left_over)) @ vectors
-        curvature += _SHARED_L2 * np.eye(len(curvature))
+        curvature += shared_l2 * np.eye(len(curvature))
         shared = np.linalg.solve(curvature, (sums * left_over) @ vectors)
         explained = vectors @ shared
         biases = (sums - counts * explained) / (counts + _ITEM_BIAS_L2)
-        penalty = (_SHARED_L2 * shared @ shared + _ITEM_BIAS_L2 * biases @ biases) / 2
+        penalty = (shared_l2 * shared @ shared + _ITEM_BIAS_L2 * biases @ biases) / 2
         return explained + biases, float(penalty)
 
 

@@ -7,7 +7,6 @@ import numpy as np
 import scipy
 
 from app.arrays import Array, Integers, Mask, Vector
-from app.errors import InvalidInput
 from app.ml.data import Data
 from app.ml.run import Run
 from app.ml.threads import parallel
@@ -26,15 +25,17 @@ class Ratings:
     @classmethod
     def of(cls, data: Data, run: Run) -> Self:
         """Of repeated ratings the last counts. Repeated events add up, as the pair's value."""
-        users, items, values, weights = _complete_rows(data, run)
-        levels = data.legend.features.levels
+        block, levels = data.collect(), data.legend.features.levels
+        users, items = (block.X[:, side].astype(np.int32) for side in range(2))
+        of_events, weights = data.legend.target.name is None, block.weights
+        values = weights if of_events else block.y
         by_item = _group(items, len(levels[1]))[1]
         starts, order = _group(users.take(by_item), len(levels[0]))
         rows = cls(starts, *_reordered(by_item.take(order), items, values, weights), len(levels[1]))
         last = np.append(rows.items[1:] != rows.items[:-1], True)
         last[starts[1:] - 1] = True
         pairs = rows if last.all() else rows.subset(last)
-        if data.legend.target.name is None:
+        if of_events:
             events = np.diff(np.cumsum(rows.values)[last], prepend=0)
             return replace(pairs, values=events, weights=np.ones(len(events)))
         if pairs is not rows:
@@ -67,19 +68,6 @@ class Ratings:
         starts, order = _group(self.items, self.item_count)
         entries = _reordered(order, self.users, self.values, self.weights)
         return type(self)(starts, *entries, self.user_count)
-
-
-def _complete_rows(data: Data, run: Run) -> tuple[Array, Array, Vector, Vector]:
-    block = data.collect()
-    usable = ~np.isnan(block.X[:, 0] + block.X[:, 1])
-    if not usable.all():
-        run.note("Rows without a user or an item were skipped.")
-    usable &= block.weights > 0
-    if not usable.any():
-        raise InvalidInput("No row has both a user and an item. Check `user` and `item`.")
-    block = block if usable.all() else block.take(usable)
-    values = block.weights if data.legend.target.name is None else block.y
-    return block.X[:, 0].astype(np.int32), block.X[:, 1].astype(np.int32), values, block.weights
 
 
 def _reordered(order: Array, *arrays: Array) -> tuple[Array, Array, Array]:

@@ -112,7 +112,7 @@ def _solve_rows(
             direction[k] = 0
             if count == 0:
                 x[k] = 0
-        cost += _pull(gathered, count, own_weights, targets, penalty, x, downhill)
+        cost += np.float64(_pull(gathered, count, own_weights, targets, penalty, x, downhill))
         previous = np.float32(1)
         for _ in range(steps):
             slope = np.float32(0)
@@ -126,7 +126,7 @@ def _solve_rows(
             for k in range(width):
                 x[k] += length * direction[k]
                 downhill[k] += length * bend[k]
-            cost -= length * slope
+            cost -= np.float64(length * slope)
             previous = slope
     return cost
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from tests.support.ratings import clicks, genre_of, listed, taste_groups
-from tests.support.service import fresh_name
+from tests.support.service import fresh_name, refusal
 
 UNRATED = [60, 61, 62]
 WORDS = {
@@ -19,6 +19,12 @@ def films(count=63):
 
 def algorithm(api, items, **settings):
     return {"name": "content_based", "item_features": api.upload(items)["name"], **settings}
+
+
+def request(api, items):
+    dataset = api.upload(taste_groups())["id"]
+    names = {"dataset": dataset, "model": fresh_name(), "target": "rating"}
+    return names | {"algorithm": algorithm(api, items)}
 
 
 def test_items_that_nobody_rated_are_predicted_and_recommended(api):
@@ -67,31 +73,29 @@ def test_events_and_descriptions(api):
     assert scores["recall_at_10"] > 2 * scores["baseline"]["recall_at_10"]
 
 
+def test_lists_of_genres_are_split(api):
+    sides = ["Drama", "War", "Crime", "Musical", "Western", "Noir", "Fantasy"]
+    lists = [f"{genre_of(item)}|{sides[item % 7]}" for item in range(60)]
+    items = films().assign(genre=lists + [f"Short|{genre_of(item)}" for item in UNRATED])
+    model = api.train(taste_groups(), target="rating", algorithm=algorithm(api, items))
+    romance, action, horror = api.predict(model, [[1, item] for item in UNRATED])["predictions"]
+    assert action > max(romance, horror) + 1
+
+
 def test_gaps_and_repeats_in_the_features_are_noted(api):
     items = pd.concat([films()[1:], films()[5:6]])
-    request = {
-        "dataset": api.upload(taste_groups())["id"],
-        "model": fresh_name(),
-        "target": "rating",
-    }
-    notes = " ".join(api.result("train", **request, algorithm=algorithm(api, items))["notes"])
+    notes = " ".join(api.result("train", **request(api, items))["notes"])
     assert 'count as average ones: "0"' in notes
     assert "the last row counts" in notes
 
 
-@pytest.mark.parametrize(
-    ("items", "words"),
-    [
-        (films().assign(item=lambda table: table.item + 1000), "Use the same ids"),
-        (films().assign(genre="drama"), "no column that tells items apart"),
-    ],
-)
-def test_useless_features_are_refused(api, items, words):
-    request = {
-        "dataset": api.upload(taste_groups())["id"],
-        "model": fresh_name(),
-        "target": "rating",
-    }
-    error = api.job("train", **request, algorithm=algorithm(api, items))["error"]
+def test_features_of_other_items_are_refused_at_once(api):
+    strangers = films().assign(item=range(1000, 1063))
+    response = api.post("/v1/jobs/train", json=request(api, strangers))
+    assert "Use the same ids" in refusal(response)
+
+
+def test_features_that_never_differ_are_refused(api):
+    error = api.job("train", **request(api, films().assign(genre="drama")))["error"]
     assert error["status"] == 422
-    assert words in error["detail"]
+    assert "no column that tells items apart" in error["detail"]

@@ -15,7 +15,7 @@ def random_catalogue(seed):
     random = np.random.default_rng(seed)
     rating, interest = (
         Space(
-            random.standard_normal((ITEMS, 4), np.float32),
+            (random.normal(size=(ITEMS, 4)) * random.random((ITEMS, 1)) ** 3).astype(np.float32),
             random.random(ITEMS, np.float32) / 50,
             np.full(4, 2.0),
             4,
@@ -33,7 +33,7 @@ def test_best_of_is_a_stable_sort_of_the_finite(scores, count):
     assert best_of(np.array(scores, np.float32), count).tolist() == expected
 
 
-@given(st.integers(0, 1000), st.integers(1, 400))
+@given(st.integers(0, 1000), st.sampled_from([1, 3, 10, 50, 400]))
 def test_the_shortlist_loses_nothing(seed, count):
     catalogue = random_catalogue(seed)
     taste = catalogue.fold_in(np.array([1, 2, 3]), np.array([5.0, 4.0, 1.0]))
