@@ -94,7 +94,8 @@ def fit_each(
     if not settings.intercept and features.offset.any():
         # Centred columns would bring an intercept back in.
         data = shifted(data, features.offset / features.scale)
-    fitter = _Fitter(LinearObjective(data, loss, intercept=settings.intercept), settings)
+    objective = LinearObjective(data, loss, intercept=settings.intercept)
+    fitter = _Fitter(objective, settings, _initial_point(objective, settings))
     count = len(params_list)
     order = sorted(range(count), key=lambda at: (params_list[at].l1 or 0, params_list[at].l2 or 0))
     fits = {
@@ -108,6 +109,7 @@ def fit_each(
 class _Fitter:
     objective: LinearObjective  # with no penalty
     settings: LinearParams
+    start: Vector
 
     def fit(self, params: LinearParams, run: Run) -> tuple[LinearWeights, Outcome]:
         penalty, found = self._choose_and_solve(params, run)
@@ -172,7 +174,7 @@ class _Fitter:
         settings, solver = self.settings, self.settings.solver
         objective = self.objective.penalized(penalty)
         if settings.max_iterations == 0:
-            state = starting_state(objective.problem(), self._start)
+            state = starting_state(objective.problem(), self.start)
             run.report(1.0, state.cost)
             return Solution(state.point, state.cost, state.gradient, 0, False)
         if solver == "normal_equation":
@@ -198,7 +200,7 @@ class _Fitter:
             return fit_by_sgd(
                 objective,
                 run,
-                start=self._start,
+                start=self.start,
                 max_iterations=most,
                 tolerance=_SGD_TOLERANCE if tolerance is None else tolerance,
                 learning_rate=settings.learning_rate,
@@ -206,7 +208,7 @@ class _Fitter:
                 schedule=settings.schedule,
             )
         tolerance = _DEFAULT_TOLERANCE if tolerance is None else tolerance
-        first = starting_state(objective.problem(), self._start)
+        first = starting_state(objective.problem(), self.start)
         if solver == "newton":
             found = follow(newton(objective, first), first, run, most, tolerance, patience=1)
             return replace(found, point=balanced(objective, found.point))
@@ -219,7 +221,8 @@ class _Fitter:
 
     @cached_property
     def _within_span(self) -> "_Fitter":
-        return _Fitter((self._span or self).objective, self.settings)
+        objective = (self._span or self).objective
+        return _Fitter(objective, self.settings, objective.zeros())
 
     @cached_property
     def _least_squares(self) -> LeastSquares:
@@ -231,26 +234,26 @@ class _Fitter:
     @cached_property
     def _warm(self) -> WarmSolver:
         settings = self.settings
-        start = None if settings.initial_weights is None else self._start
+        start = None if settings.initial_weights is None else self.start
         most = settings.max_iterations or MOST_ITERATIONS
         return WarmSolver(self.objective, start, settings.tolerance, most)
 
-    @cached_property
-    def _start(self) -> Vector:
-        """`initial_weights` as a point on the prepared features."""
-        given, intercept = self.settings.initial_weights, self.settings.intercept
-        if given is None:
-            return self.objective.zeros()
-        features, outputs = self.objective.data.legend.features, self.objective.outputs
-        lists = [each for each in given if isinstance(each, list)] or [given]
-        names = ["intercept"] * intercept + features.names
-        if len(lists) != outputs or any(len(each) != len(names) for each in lists):
-            shape = "a list" if outputs == 1 else f"{outputs} lists, one for each class,"
-            raise InvalidInput(
-                f"initial_weights must be {shape} of {len(names)} numbers: {quoted(names)}."
-            )
-        table = np.array(lists).T
-        weights = table[int(intercept) :]
-        with np.errstate(all="ignore"):
-            first = table[0] + features.offset @ weights if intercept else np.zeros(outputs)
-            return np.vstack([first, weights * features.scale[:, None]]).ravel()
+
+def _initial_point(objective: LinearObjective, settings: LinearParams) -> Vector:
+    """`initial_weights` as a point on the prepared features."""
+    given, intercept = settings.initial_weights, settings.intercept
+    if given is None:
+        return objective.zeros()
+    features, outputs = objective.data.legend.features, objective.outputs
+    lists = [each for each in given if isinstance(each, list)] or [given]
+    names = ["intercept"] * intercept + features.names
+    if len(lists) != outputs or any(len(each) != len(names) for each in lists):
+        shape = "a list" if outputs == 1 else f"{outputs} lists, one for each class,"
+        raise InvalidInput(
+            f"initial_weights must be {shape} of {len(names)} numbers: {quoted(names)}."
+        )
+    table = np.array(lists).T
+    weights = table[int(intercept) :]
+    with np.errstate(all="ignore"):
+        first = table[0] + features.offset @ weights if intercept else np.zeros(outputs)
+        return np.vstack([first, weights * features.scale[:, None]]).ravel()

@@ -89,7 +89,7 @@ def test_nist_certified_digits(api, shared, name):
     )
     certified = np.array(facts["certified_coefficients"], float)
     found = theta(model)[not facts["intercept"] :]
-    best = max(digits for way, digits in facts["min_lre"].items() if way != "exact_100_digit")
+    best = max(digits or 0 for way, digits in facts["min_lre"].items() if way != "exact_100_digit")
     assert found == pytest.approx(certified, rel=10 ** -(7 if name == "Filip" else best - 1), abs=0)
     assert facts["intercept"] or model["summary"]["intercept"] == 0
 

@@ -92,7 +92,7 @@ def test_digits_one_vs_all(api, shared):
 def test_titanic_with_defaults(api, shared):
     folds = {"method": "kfold", "folds": 5}
     model = api.train(shared / "tables/titanic.csv", target="Survived", validation=folds)
-    assert model["algorithm"] in ("logistic_regression", logistic())
+    assert model["algorithm"]["name"] == "logistic_regression"
     assert model["metrics"]["test"]["accuracy"] > 0.79
 
 
