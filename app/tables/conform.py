@@ -1,6 +1,7 @@
 """A stored table as another schema sees it."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from app.tables.levels import category
 from app.tables.raw import Cells, Coded, Origin, coded
 from app.tables.rows import all_levels
 from app.tables.table import Column, Schema, Table
+from app.tables.vectors import csr
 from app.tables.words import is_missing
 
 _STORED = Origin()
@@ -24,7 +26,9 @@ def conform(table: Table, schema: Schema) -> Table:
         return replace(table, schema=schema)
     conformed = empty_table(schema, table.rows)
     for column in schema.columns:
-        fill(conformed, column, _cells(table, names[column.name]), _STORED)
+        name = names[column.name]
+        cells = _renumbered(_cells(table, name), table.schema.by_name[name], column)
+        fill(conformed, column, cells, _STORED)
     return conformed
 
 
@@ -42,6 +46,15 @@ def as_category(table: Table, name: str) -> Table:
     extra = empty_table(Schema(columns=[retyped]), table.rows)
     fill(extra, retyped, cells, _STORED)
     return with_columns(table, extra)
+
+
+def _renumbered(cells: Any, stored: Column, wanted: Column) -> Any:
+    """A LIBSVM file without feature 0 was taken to count from 1, which the model may not."""
+    if stored.first_index == 1 and wanted.first_index == 0:
+        return csr(cells.data, cells.indices + 1, cells.indptr, stored.width + 1)
+    if stored.first_index == 0 and wanted.first_index == 1:
+        return cells[:, 1:]
+    return cells
 
 
 def _agree(stored: Column | None, wanted: Column) -> bool:

@@ -8,40 +8,49 @@ import numpy as np
 from app.errors import InvalidInput, quoted
 from app.tables.convert import shown
 from app.tables.numbers import proven_sides
-from app.tables.raw import Coded, Raw
+from app.tables.raw import Coded, Raw, cell_at
 from app.tables.table import Column, DateOrder, DecimalMark, Table, number_label
 
 _DECIMALS: tuple[DecimalMark, DecimalMark] = (".", ",")
 _ORDERS: tuple[DateOrder, DateOrder] = ("month_first", "day_first")
 _SIGNS = re.compile(r"[%$¢-¥\u20a0-\u20bf]")
+_SHORT_INTEGER, _ENDS_IN_ZERO = re.compile(r"\D*\d{2,3}\D*"), re.compile(r"0\D*$")
 _SAMPLED_ROWS = 2000
 _LEAST_REPEATS, _LEAST_REPEATED_SHARE, _LEAST_OTHER_VALUES = 3, 0.005, 8
 _NINES = frozenset(10.0**digits - 1 for digits in range(2, 10))
 
 
 def settle(raw: Raw, columns: list[Column]) -> list[Column]:
-    """Each column with its conventions: those it proves, or else those that its file does."""
+    """Each column with the conventions that it proves, or its file does, or it already has."""
     decimal = raw.origin.decimal or _one(_DECIMALS, _proofs(raw, columns, "number"))
     dates = raw.origin.dates or _one(_ORDERS, _proofs(raw, columns, "datetime"))
-    settled, signed = [], []
+    settled = []
     for column, cells in zip(columns, raw.columns, strict=True):
         update: dict[str, object] = {}
         if column.type == "number" and isinstance(cells, Coded):
-            own = _one(_DECIMALS, proven_sides(cells.numbers))
-            update["decimal"] = own or _decimal_without_proof(raw, column, cells, decimal)
-            signed += [column.name] * any(_SIGNS.search(str(cell)) for cell in cells.values[:100])
+            known = _one(_DECIMALS, proven_sides(cells.numbers)) or decimal or column.decimal
+            update["decimal"] = known or _decimal_without_proof(raw, column, cells)
+            _note_thousands(raw, column, cells, update["decimal"])
         elif column.type == "number" and decimal == ",":
             update["decimal"] = decimal
         elif column.type == "datetime" and isinstance(cells, Coded):
-            update["dates"] = _one(_ORDERS, proven_sides(cells.dates)) or dates
+            update["dates"] = _one(_ORDERS, proven_sides(cells.dates)) or dates or column.dates
         if raw.origin.missing:
             update["missing"] = [*column.missing, *raw.origin.missing]
         settled.append(column.model_copy(update=update) if update else column)
-    if signed:
-        raw.notes.append(
-            f"Currency and percent signs were dropped from {quoted(signed)}: 12% is read as 12."
-        )
     return settled
+
+
+def sign_notes(raw: Raw, columns: list[Column]) -> Iterator[str]:
+    signed = [
+        column.name
+        for column, cells in zip(columns, raw.columns, strict=True)
+        if column.type == "number"
+        and isinstance(cells, Coded)
+        and any(_SIGNS.search(str(cell)) for cell in cells.values[:_SAMPLED_ROWS])
+    ]
+    if signed:
+        yield f"Currency and percent signs were dropped from {quoted(signed)}: 12% is read as 12."
 
 
 def _one(choices: tuple[str, str], sides: set[int]) -> str | None:
@@ -56,31 +65,40 @@ def _proofs(raw: Raw, columns: list[Column], kind: str) -> set[int]:
     return sides
 
 
-def _decimal_without_proof(raw: Raw, column: Column, cells: Coded, of_file: str | None) -> str:
-    doubtful = [at for at, (point, comma) in enumerate(cells.numbers) if point != comma]
-    if of_file or not doubtful:
-        return of_file or "."
+def _doubtful(cells: Coded) -> list[int]:
+    """The cells that are two numbers, as 1,234 is."""
+    pairs = enumerate(cells.numbers)
+    return [at for at, (point, comma) in pairs if point and comma and point != comma]
+
+
+def _decimal_without_proof(raw: Raw, column: Column, cells: Coded) -> DecimalMark | None:
+    if not (doubtful := _doubtful(cells)):
+        return None
     row = cells.first_row(doubtful)
-    cell = cells.values[cells.index[row]]
-    texts = [str(each).strip() for each in cells.values]
+    cell = cell_at(cells, row)
     # 950 has no decimals, so 1,200 would not have been given a trailing zero.
-    groups_thousands = any(re.fullmatch(r"\D*\d{2,3}\D*", text) for text in texts) and any(
-        re.search(r"0\D*$", texts[at]) for at in doubtful
-    )
-    separator = raw.detected.get("separator")
-    if "," in cell and separator and not groups_thousands:
+    has_short = any(_SHORT_INTEGER.fullmatch(str(each)) for each in cells.values)
+    if has_short and any(_ENDS_IN_ZERO.search(cells.values[at]) for at in doubtful):
+        return "," if "." in cell else "."
+    if "," in cell and "separator" in raw.detected:
         raise InvalidInput(
             f'{raw.origin.place(row)}, column "{column.name}": the comma in {shown(cell)} could '
             "mark decimals or thousands. Add decimal=comma or decimal=point."
         )
-    decimal = "," if "." in cell and groups_thousands else "."
-    if separator == ";" or groups_thousands or "," in cell:
-        number = cells.numbers[cells.index[row]][decimal == ","] or 0.0
+    return "."
+
+
+def _note_thousands(raw: Raw, column: Column, cells: Coded, decimal: object) -> None:
+    """Say how a doubtful number was read, unless it was as a program would write it."""
+    if proven_sides(cells.numbers) or not (doubtful := _doubtful(cells)):
+        return
+    cell = cells.values[doubtful[0]]
+    if "," in cell or decimal == "," or raw.detected.get("separator") == ";":
+        number = cells.numbers[doubtful[0]][decimal == ","] or 0.0
         raw.notes.append(
             f'In column "{column.name}", {shown(cell)} was read as {number_label(number)}. '
             "If that is wrong, set the option `decimal`."
         )
-    return decimal
 
 
 def marker_notes(table: Table) -> Iterator[str]:

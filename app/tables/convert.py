@@ -106,7 +106,7 @@ class Markers:
 
 def _whole_vectors(vectors: Any, column: Column) -> Cells:
     if column.type == "vector":
-        return vectors  # type: ignore[no-any-return]
+        return vectors
     raise InvalidInput(
         f'Column "{column.name}" holds lists of numbers, but a {column.type} column takes '
         "one value a row."

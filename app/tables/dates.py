@@ -32,6 +32,7 @@ _MOMENT = re.compile(
 _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d(?:$|[T ]\d\d:)")
 _ISO_MONTH = re.compile(r"(?:19|20)\d\d-(?:0[1-9]|1[0-2])")
 _COMPACT_DAY = re.compile(r"(?:19|20)\d{6}")
+_SERIAL_DAYS, _SERIAL_EPOCH = (10_000, 80_000), 25_569
 _LEAST_UNIX_SECONDS, _LEAST_UNIX_MILLISECONDS, _MOST_UNIX_MILLISECONDS = 1e8, 1e11, 1e14
 
 
@@ -110,7 +111,9 @@ def time_of_day(cell: Any) -> float | None:
 
 
 def numbered_moment(number: float) -> float | None:
-    """A number in a column known to hold dates: 20240131, or Unix seconds or milliseconds."""
+    """A number in a column known to hold dates: 20240131, Unix time or a spreadsheet's days."""
+    if _SERIAL_DAYS[0] <= number < _SERIAL_DAYS[1]:
+        return round((number - _SERIAL_EPOCH) * DAY, 3)
     if _COMPACT_DAY.fullmatch(digits := f"{number:.0f}"):
         return _moment(digits[:4], digits[4:6], digits[6:], 0.0)
     if not _LEAST_UNIX_SECONDS <= abs(number) < _MOST_UNIX_MILLISECONDS:

@@ -1,17 +1,15 @@
 """Tables as CSV and Parquet files that read back as they were."""
 
-from typing import TYPE_CHECKING, BinaryIO, Literal
+from typing import BinaryIO, Literal
 
 import numpy as np
 import orjson
+import polars as pl
 
 from app.tables.dates import DAY
 from app.tables.numbers import LARGEST_EXACT_INTEGER
 from app.tables.rows import all_levels, labels_of
-from app.tables.table import Column, Table
-
-if TYPE_CHECKING:
-    import polars as pl
+from app.tables.table import Column, Label, Table
 
 # What a spreadsheet would run, after OWASP's advice on CSV injection. Numbers are safe.
 _FORMULA = r"^(?:\s*[=+\-@]|[\t\r])"
@@ -19,8 +17,6 @@ _NUMBER = r"^[-+]?\d*\.?\d+(?:[eE][-+]?\d+)?$"
 
 
 def export_table(table: Table, format: Literal["csv", "parquet"], file: BinaryIO) -> None:
-    import polars as pl
-
     columns = [_series(table, column, format == "csv") for column in table.schema.columns]
     frame = pl.DataFrame(columns)
     if format == "parquet":
@@ -37,14 +33,12 @@ def export_table(table: Table, format: Literal["csv", "parquet"], file: BinaryIO
     )  # fmt: skip
 
 
-def _inert(texts: "pl.Series") -> "pl.Series":
+def _inert(texts: pl.Series) -> pl.Series:
     runs = texts.str.contains(_FORMULA) & ~texts.str.contains(_NUMBER)
     return ("'" + texts).zip_with(runs.fill_null(False), texts).alias(texts.name)
 
 
-def _series(table: Table, column: Column, as_text: bool) -> "pl.Series":
-    import polars as pl
-
+def _series(table: Table, column: Column, as_text: bool) -> pl.Series:
     name = column.name
     if column.type == "text":
         return pl.Series(name, table.texts[name].tolist(), pl.String)
@@ -52,19 +46,7 @@ def _series(table: Table, column: Column, as_text: bool) -> "pl.Series":
         return _vectors(table, column, as_text)
     values = pl.Series(name, table.values(name), nan_to_null=True)
     if column.type in ("category", "boolean"):
-        levels = all_levels(table, name)
-        is_uniform = len(set(map(type, levels))) == 1
-        kind = (
-            pl.UInt64
-            if is_uniform and isinstance(levels[-1], int) and levels[-1] >= 2**63
-            else None
-        )
-        known = (
-            pl.Series(name, levels, kind)
-            if is_uniform
-            else pl.Series(name, map(str, levels), pl.String)
-        )
-        return known.gather(values.cast(pl.Int64))
+        return _levels(all_levels(table, name)).gather(values.cast(pl.Int64)).alias(name)
     if column.type == "number":
         is_whole = ((values == values.floor()) & (values.abs() < LARGEST_EXACT_INTEGER)).all()
         return values.cast(pl.Int64) if is_whole else values
@@ -74,9 +56,16 @@ def _series(table: Table, column: Column, as_text: bool) -> "pl.Series":
     return moments.dt.date() if (values % DAY == 0).all() else moments
 
 
-def _vectors(table: Table, column: Column, as_text: bool) -> "pl.Series":
-    import polars as pl
+def _levels(levels: list[Label]) -> pl.Series:
+    kinds = set(map(type, levels))
+    if kinds == {int}:
+        return pl.Series(levels, dtype=pl.UInt64 if max(map(int, levels)) >= 2**63 else pl.Int64)
+    if kinds and kinds <= {int, float}:
+        return pl.Series(list(map(float, levels)))
+    return pl.Series(levels if kinds == {bool} else [*map(str, levels), ""])
 
+
+def _vectors(table: Table, column: Column, as_text: bool) -> pl.Series:
     vectors = table.vectors[column.name]
     if isinstance(vectors, np.ndarray) and not as_text:
         return pl.Series(column.name, vectors)

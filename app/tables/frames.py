@@ -14,6 +14,7 @@ from app.tables.vectors import csr
 from app.tables.words import has_no_value
 
 _PEEKED = 8
+_LONG_COLUMN = 100_000
 _MOST_MARKERS = 20
 # Leading zeros, telephone numbers and 64-bit ids.
 _CODE = r"^(?:0\d+|\+\d{10,}|-?\d{16,})$"
@@ -34,8 +35,8 @@ def raw_of(frame: pl.DataFrame, origin: Origin, spelled: Collection[int]) -> Raw
 def _cells(series: pl.Series, row: Vector, decimal: DecimalMark | None, spelled: bool) -> Cells:
     kind = series.dtype
     if kind == pl.String:
-        numbers = None if spelled else _plain_numbers(series, decimal)
-        return _coded(series) if numbers is None else _filled(row, numbers)
+        plain = None if spelled else _plain_numbers(series, decimal)
+        return _coded(series) if plain is None else _filled(row, plain)
     if kind.is_float() or kind == pl.Null:
         # A float32 0.1 means 0.1 as a label, but is worth its exact value as a number.
         return (
@@ -60,8 +61,10 @@ def _cells(series: pl.Series, row: Vector, decimal: DecimalMark | None, spelled:
 
 
 def _filled(row: Vector, series: pl.Series) -> Vector:
-    row[:] = (series if series.dtype == pl.Float64 else series.cast(pl.Float64)).to_numpy()
-    return row
+    numbers = series if series.dtype == pl.Float64 else series.cast(pl.Float64)
+    # Joining long chunks first would copy them twice.
+    chunks = numbers.get_chunks() if len(row) > _LONG_COLUMN else [numbers]
+    return np.concatenate([chunk.to_numpy() for chunk in chunks], out=row)
 
 
 def _coded(series: pl.Series) -> Coded:

@@ -21,6 +21,7 @@ _SAMPLED = 40
 _STRAY_SHARE = 0.05
 _MOST_STRAYS = 100
 _FEW_LEVELS = 10
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _COUNTRY_CODE = re.compile(r"[A-Z]{2}")
 _LETTERED_CODE = re.compile(r"[A-Za-z]+[-_/ ]?\d+\w*")
 # In scripts without spaces, a word is about two characters.
@@ -242,4 +243,6 @@ def _category(subject: _Subject) -> Column:
         if not subject.markers.cover(cell)
         and (not is_missing(cell) or (has_countries and label_of(cell) == "NA"))
     ]
+    if all(_INTEGER.fullmatch(str(label)) for label, _ in labels):
+        labels = [(int(label), count) for label, count in labels]
     return category(subject.name, labels)

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, repeat, zip_longest
 from statistics import median_high
 from typing import Any
 
@@ -21,6 +21,9 @@ from app.tables.words import TRUTHS, has_no_value, is_blank
 HEAD_ROWS = 60
 _TYPED_ROWS = 8
 _MOST_TITLES = 20
+_LONGEST_CHANCE_RUN = 4
+_LONGEST_NAME_WORDS = 12
+_LONG_FLAGS = {word for word in TRUTHS if len(word) > 1}
 _YEARS = range(1800, 2200)
 _DEFAULT_NAME = re.compile(r"column_\d+")
 Grid = Sequence[Sequence[Any]]
@@ -59,8 +62,8 @@ def find_layout(grid: Grid, positions: Sequence[int], request: Request) -> Layou
     if not grid:
         raise InvalidInput("The file has no rows. Send a table with at least one.")
     options = request.options
-    named = None if options.header is False else _row_with_names(grid, request.schema)
     start = 0 if options.skip is not None else _first_table_row(grid, positions)
+    named = None if options.header is False else _row_with_names(grid[: start + 3], request.schema)
     start = start if named is None else named
     first, body = grid[start], grid[start + 1 :]
     header = options.header
@@ -108,6 +111,8 @@ def _is_title(row: Sequence[Any], later: Grid, typical: int) -> bool:
     if _comment(row) and len(later) > 1:
         is_header_wide = len(row) - (row[0] == "#") == len(later[-1]) and typical > 1
         return _comment(later[0]) != _comment(later[-1]) or not is_header_wide or heads_table
+    if heads_table and len(set(map(str, row))) < len(row) == len(set(later[0])):
+        return _is_names(row, 1) and any(map(is_typed, later[-1]))  # groups of columns
     if not cells or len(cells) >= typical or not is_word(cells[0][1]):
         return False
     position, cell = cells[0]
@@ -129,36 +134,31 @@ def _row_with_names(head: Grid, schema: Schema | None) -> int | None:
 
 
 def _is_header(first: Sequence[Any], body: Grid, schema: Schema | None) -> bool:
-    aligned = [row[-len(first) :] if len(row) == len(first) + 1 else row for row in body]
-    columns = [
-        [row[position] for row in aligned if position < len(row)] for position in range(len(first))
-    ]
-    words = 0
-    for cell, column in zip(first, columns, strict=True):
-        if is_word(cell) and label_key(cell) not in (TRUTHS if len(cell) > 1 else ()):
-            known = [below for below in column[:_TYPED_ROWS] if not has_no_value(below)]
-            typed = sum(is_typed(below) or label_key(below) in TRUTHS for below in known)
-            if 2 * typed > len(known) and cell not in column and not _is_flag(cell, known):
-                return True
-        words += is_word(cell)
+    aligned = [row[1:] if len(row) == len(first) + 1 and row[-1] else row for row in body]
+    columns = zip(first, zip_longest(*aligned) if body else repeat(()), strict=False)
+    words = [(cell, below) for cell, below in columns if is_word(cell)]
+    heads = (word for word, below in words if _heads_values(word, below))
     if any(map(is_typed, first)):
-        return _numbers_are_names(first, body)
+        # "about 5" among numbers is a slip, not a name.
+        has_name = any(not re.search(r"\d", head) for head in heads)
+        return has_name or _numbers_are_names(first, body)
+    if any(heads):
+        return True
     if schema and (has_default_names(schema) or _has_levels(first, schema)):
         return False
-    recurs = (
-        label_key(cell) in {label_key(label_of(below)) for below in column}
-        for cell, column in zip(first, columns, strict=True)
-        if is_word(cell)
-    )
-    is_prose = any(len(str(cell).split()) > 12 for cell in first)
-    return words > 0 and not is_prose and not any(recurs)
+    recurs = (label_key(word) in map(label_key, below) for word, below in words)
+    is_prose = any(len(str(cell).split()) > _LONGEST_NAME_WORDS for cell in first)
+    return bool(words) and not is_prose and not any(recurs)
 
 
-def _is_flag(cell: str, below: list[Any]) -> bool:
-    """Whether "y" is a flag among "n"s, rather than the name of a column of numbers."""
-    return label_key(cell) in TRUTHS and all(
-        len(str(each).strip()) == 1 and is_word(each) for each in below
-    )
+def _heads_values(word: str, below: Sequence[Any]) -> bool:
+    """Whether a word stands over numbers, dates or flags, and is not a flag among flags."""
+    known = [cell for cell in below[:_TYPED_ROWS] if not has_no_value(cell)]
+    flags = [label_key(cell) for cell in known if label_key(cell) in TRUTHS]
+    if label_key(word) in TRUTHS and flags and len(flags[0]) == 1:
+        return False
+    typed = sum(map(is_typed, known)) + (0 if label_key(word) in _LONG_FLAGS else len(flags))
+    return 2 * typed > len(known)
 
 
 def _has_levels(row: Sequence[Any], schema: Schema) -> bool:
@@ -175,12 +175,13 @@ def _numbers_are_names(first: Sequence[Any], body: Grid) -> bool:
     if all(date_readings(first[at]) != UNREADABLE for at in positions):
         return all(number_readings(cell) != UNREADABLE for cell in rows[0])
     run = _whole_numbers([first[at] for at in positions])
-    below = [_whole_numbers(row) for row in rows]
-    if not _is_run(run) or any(map(_is_run, below)):
+    if not _is_run(run):
         return False
+    below = [_whole_numbers(row) for row in rows]
     if run[0] in _YEARS and run[-1] in _YEARS:
         return not any(row and row[0] in _YEARS for row in below)
-    return run[0] in (0, 1) and run[1] - run[0] == 1 and (len(run) > 4 or not any(below))
+    counts_columns = run[:2] in ([0, 1], [1, 2]) and not any(map(_is_run, below))
+    return counts_columns and (len(run) > _LONGEST_CHANCE_RUN or not any(below))
 
 
 def _whole_numbers(cells: Sequence[Any]) -> list[int]:
@@ -203,11 +204,8 @@ def _names(header: Sequence[Any], body: Grid) -> list[str]:
     width = widths.most_common(1)[0][0] if body else len(names)
     if names[0] == "#" and width == len(names) - 1:
         return names[1:]
-    names[0] = (
-        names[0].removeprefix("# ")
-        if len(names[0].split()) == 2 and names[0] != "# of"
-        else names[0]
-    )
+    if re.fullmatch(r"# \S+", names[0]):  # as NumPy writes a header
+        names[0] = names[0].removeprefix("# ")
     if width == len(names) + 1 and len(widths) == 1 and len(body) > 1:
         labels = [row[0] for row in body]
         if not all(is_blank(row[-1]) for row in body) and len(set(map(str, labels))) == len(labels):

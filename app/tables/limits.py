@@ -9,8 +9,9 @@ MOST_SHEET_CELLS = 2**26
 MOST_NESTING = 16
 MOST_PACKINGS = 2
 MOST_UNPACKED_BYTES = 2**32
-# Packed data may always grow to the first size, and beyond it by the ratio at most.
+# Packed data may always grow to these sizes, and beyond them by the ratio at most.
 FREELY_UNPACKED_BYTES = 2**27
+FREE_CELLS = 2**25
 MOST_PACKING_RATIO = 200
 
 
@@ -21,6 +22,16 @@ def check_shape(rows: int, columns: int) -> None:
             "Send wide data as a vector column: LIBSVM, MATLAB, or lists in Parquet or JSON."
         )
     check_cells(rows * columns)
+
+
+def check_growth(cells: int, file_size: int) -> None:
+    """A small file may imply a huge table, of empty or repeated cells."""
+    check_cells(cells)
+    if cells > max(FREE_CELLS, file_size * MOST_PACKING_RATIO):
+        raise TooLarge(
+            f"The table has {cells:,} cells, and the limit is {MOST_PACKING_RATIO} for each byte "
+            "of its file. Leave out the empty columns, or send a sparse format."
+        )
 
 
 def check_cells(cells: int) -> None:

@@ -17,8 +17,9 @@ _DRESSED = re.compile(
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?P<exponent>[eEdD][-+]\d+|[eE]\d+)?"
     rf"(?P<after>-)? ?(?:%|{_CURRENCY})?(?P<close>\))?"
 )
-_PLAIN_MARKS = str.maketrans("−–’\u00a0\u202f\u2009", "--'   ")
-_NO_MARK = re.compile(r"[-+]?\d+|[-+]?inf(?:inity)?", re.IGNORECASE)
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~"))}
+_PLAIN_MARKS = str.maketrans("−–’\u00a0\u202f\u2009", "--'   ") | _FULL_WIDTH
+_NO_MARK = re.compile(r"[-+]?(?:\d+|inf|infinity)", re.IGNORECASE | re.ASCII)
 _PADDED = re.compile(r"0\d+|\+\d{10,}")
 
 
@@ -38,11 +39,14 @@ def number_readings(cell: Any) -> Readings:
         value = float(cell if isinstance(cell, float) else str(int(cell)))  # may overflow to inf
         return value, value
     if not isinstance(cell, str):
-        return UNREADABLE
+        is_lone_number = isinstance(cell, list) and len(cell) == 1 and type(cell[0]) in (int, float)
+        return number_readings(cell[0]) if is_lone_number else UNREADABLE
     text = cell.strip()
+    if not text.isascii():
+        text = text.translate(_PLAIN_MARKS)
     if _NO_MARK.fullmatch(text):
         return float(text), float(text)
-    parts = _DRESSED.fullmatch(text if text.isascii() else text.translate(_PLAIN_MARKS))
+    parts = _DRESSED.fullmatch(text)
     if not parts:
         return UNREADABLE
     opened, sign, currency, inner, digits, exponent, after, closed = parts.groups("")

@@ -102,7 +102,7 @@ class Origin:
     decimal: DecimalMark | None = None
     dates: DateOrder | None = None
     missing: Sequence[str] = ()
-    first_index: int = 1
+    first_index: int | None = None
 
     def place(self, row: int) -> str:
         return f"{self.unit} {row + 1 if self.positions is None else self.positions[row]}"

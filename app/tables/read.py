@@ -9,12 +9,12 @@ from app.arrays import dense
 from app.errors import InvalidInput, did_you_mean
 from app.tables.bind import empty_table, fill, matching_names
 from app.tables.combine import assemble
-from app.tables.conventions import marker_notes, settle
+from app.tables.conventions import marker_notes, settle, sign_notes
 from app.tables.convert import convert
 from app.tables.infer import infer
 from app.tables.layout import has_default_names
 from app.tables.options import ReadOptions
-from app.tables.raw import Cells, Coded, Raw, coded, is_vectors
+from app.tables.raw import Cells, Coded, Origin, Raw, coded, is_vectors
 from app.tables.request import Request, Source, default_name
 from app.tables.table import Column, Schema, Table
 from app.tables.tidy import distinct_names, is_empty, with_names, without_extra_rows
@@ -43,10 +43,10 @@ def read_table(source: Source, options: ReadOptions) -> Reading:
     columns = settle(
         raw, [infer(*pair, types.get(pair[0]), raw.origin, raw.notes) for pair in pairs]
     )
-    origin = replace(raw.origin, decimal=None, dates=None)  # each column now has its own
+    origin = _settled(raw.origin)
     contents = (convert(*pair, origin, []) for pair in zip(raw.columns, columns, strict=True))
     table = assemble(Schema(columns=columns), raw.rows, contents, raw.space)
-    notes = [*raw.notes, *marker_notes(table)]
+    notes = [*raw.notes, *sign_notes(raw, columns), *marker_notes(table)]
     if len(notes) > _MOST_NOTES:
         notes[_MOST_NOTES:] = [f"{len(notes) - _MOST_NOTES:,} more notes are not shown."]
     return Reading(table, notes, raw.detected | _conventions(raw, columns))
@@ -55,9 +55,10 @@ def read_table(source: Source, options: ReadOptions) -> Reading:
 def read_as(source: Source, schema: Schema, options: ReadOptions) -> Table:
     """Read rows for a model, whose schema decides what their cells mean."""
     raw = _tidy(_read(source, Request(options, schema)))
+    raw = replace(raw, columns=_matched(raw, schema))
     table = empty_table(schema, raw.rows)
-    for column, cells in zip(schema.columns, _matched(raw, schema), strict=True):
-        fill(table, column, cells, raw.origin)
+    for column, cells in zip(settle(raw, schema.columns), raw.columns, strict=True):
+        fill(table, column, cells, _settled(raw.origin))
     return table
 
 
@@ -80,13 +81,19 @@ def _read(source: Source, request: Request) -> Raw:
     return replace(raw, origin=origin)
 
 
+def _settled(origin: Origin) -> Origin:
+    """Without the conventions, once each column has its own."""
+    return Origin(origin.unit, origin.positions)
+
+
 def _tidy(raw: Raw) -> Raw:
     """Only tables that are laid out for people to read have extra rows."""
     return without_extra_rows(raw) if "header" in raw.detected else raw
 
 
 def _conventions(raw: Raw, columns: list[Column]) -> dict[str, Any]:
-    found: dict[str, Any] = {"dates": column.dates for column in columns if column.dates}
+    dates = next((column.dates for column in columns if column.dates), None)
+    found: dict[str, Any] = {"dates": dates} if dates else {}
     if "separator" in raw.detected:
         found["decimal"] = "," if any(column.decimal == "," for column in columns) else "."
     return found
@@ -144,6 +151,6 @@ def _in_order(columns: list[Cells], schema: Schema) -> list[Cells] | None:
 
 def _stacked(parts: list[Cells]) -> Cells:
     if not any(isinstance(part, Coded) for part in parts):
-        return np.column_stack(parts)
+        return np.column_stack([np.asarray(part) for part in parts])
     lists = [[part.values[at] for at in part.index.tolist()] for part in map(coded, parts)]
     return Coded.of([list(row) for row in zip(*lists, strict=True)])

@@ -1,5 +1,6 @@
 """JSON rows to a table, and back. This is the serving path, so it builds no data frame."""
 
+import math
 import struct
 from collections.abc import Sequence
 from itertools import chain
@@ -11,10 +12,11 @@ import numpy as np
 from app.arrays import Design, Matrix
 from app.errors import InvalidInput, TooLarge
 from app.tables.bind import empty_table, fill, matching_names
+from app.tables.convert import Markers
 from app.tables.dates import moment_text
 from app.tables.limits import MOST_NESTING
 from app.tables.raw import Coded, Origin, cells_of
-from app.tables.table import Label, Schema, Table, number_label
+from app.tables.table import Column, Label, Schema, Table, number_label
 from app.tables.vectors import is_sparse_cell
 
 _JSON = Origin()
@@ -22,38 +24,60 @@ _JSON = Origin()
 
 def from_rows(rows: Sequence[Any], schema: Schema) -> Table:
     """Rows are objects, matched by name, or lists in the order of the schema."""
+    width = len(schema.columns)
+    if width == len(schema.slots) and all(type(row) is list and len(row) == width for row in rows):
+        return _read(rows, schema, schema.slots)
     try:
-        return _from_objects(rows, schema)
+        return _read(rows, schema)
     except (KeyError, TypeError):
-        return _from_objects(_as_objects(rows, schema), schema)
+        return _read(_as_objects(rows, schema), schema)
 
 
-def _from_objects(rows: Sequence[Any], schema: Schema) -> Table:
-    names = schema.plain_numbers
-    numbers = _plain_numbers(rows, names)
+def _read(rows: Sequence[Any], schema: Schema, positions: dict[str, int] | None = None) -> Table:
+    """Cells that are already plain numbers or exact levels need no reading, and get none."""
+    names = schema.numbers
+    keys: Sequence[Any] = [positions[name] for name in names] if positions else names
+    numbers = _plain_numbers(rows, keys, schema) if keys else None
     if numbers is not None and len(names) == len(schema.columns):
         return Table(schema, len(rows), np.ascontiguousarray(numbers), schema.slots)
     table = empty_table(schema, len(rows))
     if numbers is not None:
         table.cells[[schema.slots[name] for name in names]] = numbers
     for column in schema.columns:
-        if numbers is None or column.type != "number" or column.missing:
-            cells = [row[column.name] for row in rows]
+        if numbers is not None and column.type == "number":
+            continue
+        key = positions[column.name] if positions else column.name
+        cells = [row[key] for row in rows]
+        if codes := column.levels and _exact_codes(cells, column):
+            table.cells[schema.slots[column.name]] = codes
+        else:
             fill(table, column, (cells_of if column.type == "number" else Coded.of)(cells), _JSON)
     return table
 
 
-def _plain_numbers(rows: Sequence[Any], names: list[str]) -> Matrix | None:
-    """These columns in one step, if they hold only finite numbers and so need no reading."""
-    if len(names) < 2:
-        return None
-    cells = list(chain.from_iterable(map(itemgetter(*names), rows)))
+def _plain_numbers(rows: Sequence[Any], keys: Sequence[Any], schema: Schema) -> Matrix | None:
+    picked = map(itemgetter(*keys), rows)
+    cells = list(chain.from_iterable(picked) if len(keys) > 1 else picked)
     try:
+        try:
+            total = sum(cells)
+        except TypeError:
+            total = sum(cell for cell in cells if cell is not None)
+            cells = [math.nan if cell is None else cell for cell in cells]
         packed = bytearray(struct.pack(f"{len(cells)}d", *cells))
-    except struct.error:
+    except (TypeError, OverflowError, struct.error):
         return None
-    total = sum(cells)
-    return np.ndarray((len(rows), len(names)), np.float64, packed).T if total - total == 0 else None
+    marked = Markers.of(schema.markers).numbers if schema.markers else ()
+    if total - total != 0 or any(marker in cells for marker in marked):  # infinite, or a marker
+        return None
+    return np.ndarray((len(rows), len(keys)), np.float64, packed).T
+
+
+def _exact_codes(cells: list[Any], column: Column) -> list[float] | None:
+    try:
+        return list(map(column.exact_codes.__getitem__, cells))
+    except (KeyError, TypeError):
+        return None
 
 
 def _as_objects(rows: Sequence[Any], schema: Schema) -> list[dict[str, Any]]:
@@ -96,14 +120,11 @@ def named(row: list[Any], number: int, schema: Schema) -> dict[str, Any]:
     return cells
 
 
-_named = named
-
-
 def flattened(row: dict[str, Any], depth: int = 1) -> dict[str, Any]:
     """{"a": {"b": 1}} as {"a.b": 1}."""
     if depth > MOST_NESTING:
         raise TooLarge(f"A row nests objects more than {MOST_NESTING} deep. Flatten it.")
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, cell in row.items():
         if isinstance(cell, dict) and not is_sparse_cell(cell):
             flat |= {f"{name}.{key}": part for key, part in flattened(cell, depth + 1).items()}

@@ -30,14 +30,16 @@ def write_table(table: Table, file: BinaryIO) -> None:
         cells = assemble(schema, table.rows, contents).cells
     else:
         cells = table.cells[: len(schema.slots)]
-    arrays = [cells]
+    arrays: list[Array] = [cells]
     for column in schema.columns:
         if column.type == "text":
             arrays.append(np.frombuffer(orjson.dumps(table.texts[column.name].tolist()), np.uint8))
         elif column.type == "vector":
             vectors = table.vectors[column.name]
-            is_dense = isinstance(vectors, np.ndarray)
-            arrays += [vectors] if is_dense else [vectors.data, vectors.indices, vectors.indptr]
+            if isinstance(vectors, np.ndarray):
+                arrays.append(vectors)
+            else:
+                arrays += [vectors.data, vectors.indices, vectors.indptr]
     description = orjson.dumps(
         {
             "format": FORMAT_VERSION,
@@ -48,7 +50,8 @@ def write_table(table: Table, file: BinaryIO) -> None:
         }
     )
     start = _PREFIX.pack(_SIGNATURE, len(description)) + description
-    for part in (np.frombuffer(start, np.uint8), *arrays):
+    arrays.insert(0, np.frombuffer(start, np.uint8))
+    for part in arrays:
         file.write(np.ascontiguousarray(part).reshape(-1).view(np.uint8).data)
         file.write(bytes(-part.nbytes % _ALIGNMENT))
 

@@ -21,7 +21,7 @@ def label_key(label: Label, cased: bool = False) -> str:
     """What two spellings of one label share: 7, 7.0 and " 7" agree, and "007" differs."""
     if isinstance(label, float) and label.is_integer():
         label = int(label)
-    key = normalize("NFC", str(label).strip())
+    key = normalize("NFKC", str(label).strip())
     return key if cased else key.casefold()
 
 
@@ -41,7 +41,7 @@ class Column(BaseModel):
     # For a vector column.
     width: int = 0
     sparse: bool = False
-    first_index: int = 1  # of the LIBSVM file that it came from
+    first_index: int | None = None  # of the LIBSVM file that it came from
     # A category of keys, in which "aB3" and "Ab3" differ.
     cased: bool = False
     # A datetime with no date: its cells are seconds since midnight.
@@ -49,12 +49,17 @@ class Column(BaseModel):
     # Markers of a missing value, beyond the usual ones.
     missing: list[str] = []
     # What settles 1.234 and 01/02/2024 when the file that holds them does not.
-    decimal: DecimalMark = "."
+    decimal: DecimalMark | None = None
     dates: DateOrder | None = None
 
     @cached_property
     def codes(self) -> dict[str, int]:
         return {label_key(level, self.cased): code for code, level in enumerate(self.levels)}
+
+    @cached_property
+    def exact_codes(self) -> dict[Label | None, float]:
+        """The cell for each level as it is spelled, and for null."""
+        return {level: float(code) for code, level in enumerate(self.levels)} | {None: np.nan}
 
     def code_of(self, label: Label) -> int | None:
         return self.codes.get(label_key(label, self.cased))
@@ -80,9 +85,12 @@ class Schema(BaseModel):
         return {column.name: slot for slot, column in enumerate(scalars)}
 
     @cached_property
-    def plain_numbers(self) -> list[str]:
-        """The columns in which any number stands for itself."""
-        return [each.name for each in self.columns if each.type == "number" and not each.missing]
+    def numbers(self) -> list[str]:
+        return [column.name for column in self.columns if column.type == "number"]
+
+    @cached_property
+    def markers(self) -> tuple[str, ...]:
+        return tuple(sorted({marker for column in self.columns for marker in column.missing}))
 
     @cached_property
     def flat_width(self) -> int:

@@ -14,6 +14,8 @@ from app.tables.request import default_name
 from app.tables.words import is_blank
 
 _MOST_FOOTER_ROWS = 10
+_LEAST_ROWS_SUMMED = 4
+_TOTALS = "a row of totals"
 _TOTAL = re.compile(
     r"(?:grand |sub ?)?(?:totals?|totale|totaal|sum|summe|somme|suma|gesamt|average|mean|合计|合計)"
     r"(?:\s*[:(].*| general| général| result)?",
@@ -62,13 +64,14 @@ def _row(raw: Raw, row: int) -> list[Any]:
 
 
 def _is_units(raw: Raw) -> bool:
-    if sum(isinstance(cells, Coded) for cells in raw.columns) < 2:
+    if not any(isinstance(cells, Coded) for cells in raw.columns):
         return False
     first = _row(raw, 0)
     if any(map(is_typed, first)):
         return False
     columns = zip(first, _row(raw, 1), _row(raw, 2), strict=True)
-    return sum(is_word(top) and all(map(is_typed, below)) for top, *below in columns) > 1
+    units = sum(is_word(top) and all(map(is_typed, below)) for top, *below in columns)
+    return units > 1 or (len(first) > 1 and units == sum(map(is_word, first)) == 1)
 
 
 def _footer_kind(raw: Raw, row: int) -> str | None:
@@ -76,34 +79,36 @@ def _footer_kind(raw: Raw, row: int) -> str | None:
     filled = [position for position, cell in enumerate(cells) if not is_blank(cell)]
     if not filled or len(cells) < 2:
         return None
-    words = [at for at in filled if isinstance(cells[at], str) and is_word(cells[at])]
-    if words and _occurs_once(raw.columns[words[0]], row):
-        label, column = cells[words[0]].strip(), raw.columns[words[0]]
-        is_odd = is_typed(cell_at(column, 0))
-        if len(filled) == 1 and filled[0] == 0 and (is_odd or _FOOTNOTE.match(label)):
-            return "a footnote"
-        if _TOTAL.fullmatch(label) and len(words) == 1:
-            is_marked = is_odd or "tot" in label.lower() or len(filled) < len(cells)
-            return "a row of totals" if is_marked or _sums(raw, row, filled) else None
-    lacks_label = not words and len(filled) < len(cells) and len(filled) > 1 and row > 3
-    return "a row of totals" if lacks_label and _sums(raw, row, filled) == len(filled) else None
+    words = [position for position in filled if is_word(cells[position])]
+    has_gaps = len(filled) < len(cells)
+    if not words:
+        may_sum = has_gaps and len(filled) > 1 and row >= _LEAST_ROWS_SUMMED
+        return _TOTALS if may_sum and all(_is_total(raw, row, at) for at in filled) else None
+    label, labels = str(cells[words[0]]).strip(), raw.columns[words[0]]
+    if len(words) > 1 or not _occurs_once(labels, row):
+        return None
+    is_misplaced = is_typed(cell_at(labels, 0))
+    if _TOTAL.fullmatch(label):
+        # "Total" may be a firm and "Average" a grade, so their figures must stand out too.
+        is_total = is_misplaced or has_gaps or any(_is_total(raw, row, at, True) for at in filled)
+        return _TOTALS if is_total else None
+    return "a footnote" if filled == [0] and (is_misplaced or _FOOTNOTE.match(label)) else None
 
 
 def _occurs_once(cells: Cells, row: int) -> bool:
     return isinstance(cells, Coded) and cells.counts[cells.index[row]] == 1
 
 
-def _sums(raw: Raw, row: int, positions: list[int]) -> int:
-    """How many of these cells are the sum or the mean of a varied column above them."""
-    matches = 0
-    for position in positions:
-        numbers = _numbers(raw.columns[position], raw.origin.decimal == ",")
-        above = numbers[:row][np.isfinite(numbers[:row])]
-        if np.count_nonzero(above) > 1 and above.min() < above.max():
-            with np.errstate(over="ignore", invalid="ignore"):
-                figures = [above.sum(), above.mean()]
-                matches += np.isclose(numbers[row], figures, _TOTAL_TOLERANCE, 0).any()
-    return int(matches)
+def _is_total(raw: Raw, row: int, position: int, is_labelled: bool = False) -> bool:
+    """Whether a cell is the sum of those above it. If labelled, their mean or more will do."""
+    numbers = _numbers(raw.columns[position], raw.origin.decimal == ",")
+    above = numbers[:row][np.isfinite(numbers[:row])]
+    if np.count_nonzero(above) < 2:
+        return False
+    with np.errstate(over="ignore", invalid="ignore"):
+        figures = [above.sum(), above.mean()] if is_labelled else [above.sum()]
+        is_close = np.isclose(numbers[row], figures, _TOTAL_TOLERANCE, 0).any()
+        return bool(is_close or (is_labelled and numbers[row] > 2 * np.abs(above).max()))
 
 
 def _numbers(cells: Cells, comma: bool) -> Vector:

@@ -7,7 +7,7 @@ import polars as pl
 
 from app.errors import TooLarge
 from app.tables.frames import raw_of
-from app.tables.limits import MOST_NESTING, check_shape
+from app.tables.limits import MOST_NESTING, check_growth, check_shape
 from app.tables.raw import Origin, Raw
 from app.tables.request import Request, Source, content_of
 
@@ -16,7 +16,9 @@ _PANDAS_INDEX = "__index_level_0__"
 
 def read_parquet(source: Source, request: Request) -> Raw:
     scan = pl.scan_parquet(source, glob=False)
-    check_shape(scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
+    rows, columns = scan.select(pl.len()).collect().item(), len(scan.collect_schema())
+    check_shape(rows, columns)
+    check_growth(rows * columns, len(content_of(source)))
     return _raw(scan.collect(), request)
 
 

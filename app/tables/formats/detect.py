@@ -53,6 +53,7 @@ _SIGNATURES = re.compile(
 )
 # Not "[id],name" or "[1, 2]\t3", which are delimited text.
 _JSON = re.compile(rb'\s*(?:\{\s*["}\']|\[\s*(?:[{\["\]]|[-\d][^\]]*(?:\]\s*(?:\[|$)|$)|null))')
+_COMMENTS = re.compile(rb"\A(?:(?:#|//).*\n)+")
 _MARKUP = re.compile(rb"\s*<(?:\?xml|!doctype|html|table)", re.IGNORECASE)
 _OCTAVE = re.compile(rb"^[#%] name: \S+\s+[#%] type: ", re.MULTILINE)
 _HEAD_BYTES = 2**13
@@ -106,7 +107,9 @@ def _text_format(source: Source, request: Request) -> str:
         return "csv"
     if _MARKUP.match(head):
         raise _not_a_table()
-    if _JSON.match(head):
+    if head.startswith(b"```"):
+        raise InvalidInput("Line 1 is a Markdown code fence. Send only what the fences enclose.")
+    if _JSON.match(_COMMENTS.sub(b"", head)):
         return "json"
     if _OCTAVE.search(head):
         return "octave"

@@ -1,40 +1,35 @@
 """JSON and JSON Lines: rows as objects or lists, or an object of columns."""
 
 import json
+import re
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 import orjson
 
 from app.errors import InvalidInput, TooLarge, quoted
 from app.tables.formats.grid import raw_of_grid
-from app.tables.limits import MOST_NESTING, check_shape
+from app.tables.limits import MOST_NESTING, check_growth, check_shape
 from app.tables.raw import Cells, Coded, Raw, cells_of
 from app.tables.request import Request, Source, bytes_of
 from app.tables.rows import flattened
 from app.tables.vectors import is_sparse_cell
 
+# In one document, a comma would have to stand between these brackets.
+_SECOND_DOCUMENT = re.compile(rb"[}\]][ \t]*[\r\n]\s*[{\[]")
+_HEAD = 2**20
 _ROW_KEYS = ("rows", "data", "records", "items", "instances", "results")
 
 
 def read_json(source: Source, request: Request) -> Raw:
     text = bytes_of(source).strip()
-    first_line, _, rest = text.partition(b"\n")
-    is_lines = request.options.format == "jsonl" or (bool(rest) and _is_complete(first_line))
+    is_lines = request.options.format == "jsonl" or bool(_SECOND_DOCUMENT.search(text, 0, _HEAD))
     document = _load_lines(text) if is_lines else _load(text)
     raw = (
         _raw_of_object(document, request) if isinstance(document, dict) else _raw(document, request)
     )
     return replace(raw, detected=raw.detected | {"format": "jsonl" if is_lines else "json"})
-
-
-def _is_complete(line: bytes) -> bool:
-    try:
-        _load(line)
-    except InvalidInput:
-        return False
-    return True
 
 
 def _load(text: bytes, lines_before: int = 0) -> Any:
@@ -68,9 +63,9 @@ def _raw_of_object(document: dict[str, Any], request: Request) -> Raw:
             options = request.options.model_copy(update={"header": True, "skip": 0})
             return _raw([names, *rows], Request(options))
         return _raw(rows, request)
+    if document.keys() == {"rows"}:
+        return _raw(document["rows"], request)
     parts = list(document.values())
-    if document.get("rows") == []:
-        return _raw([], request)
     if _is_rows(parts, dict) and all(key.isdecimal() for key in parts[0]):  # pandas' default
         labels = list(dict.fromkeys(chain.from_iterable(parts)))
         parts = [[part.get(label) for label in labels] for part in parts]
@@ -116,6 +111,9 @@ def _is_nested(cell: Any) -> bool:
 
 
 def _columns(rows: list[dict[str, Any]]) -> dict[str, Cells]:
-    names = dict.fromkeys(chain.from_iterable(rows))
+    names = list(rows[0])
+    if len(set().union(*rows)) > len(names):
+        names = list(dict.fromkeys(chain.from_iterable(rows)))
     check_shape(len(rows), len(names))
-    return {name: cells_of([row.get(name) for row in rows]) for name in names}
+    check_growth(len(rows) * len(names), sum(map(len, rows)))  # a cell takes a byte at least
+    return {name: cells_of(list(map(dict.get, rows, repeat(name)))) for name in names}

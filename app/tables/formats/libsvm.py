@@ -10,18 +10,19 @@ import polars as pl
 from app.arrays import Array, Integers, Vector
 from app.errors import InvalidInput
 from app.tables.limits import check_width
-from app.tables.raw import Cells, Origin, Raw
+from app.tables.raw import Origin, Raw
 from app.tables.request import Request, Source, content_of
 from app.tables.vectors import csr
 
 _CHUNK = 2**23
-_NUMBER = rb"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|nan|inf)"
-_LINE = re.compile(rb"\s*(?:%s(?:\s+|$))?(?:qid:\d+\s+)?(?:\d+:%s(?:\s+|$))*" % (_NUMBER, _NUMBER))
+_NUMBER = rb"[-+]?(?:(?:\d++(?:\.\d*+)?|\.\d++)(?:[eE][-+]?\d++)?|nan|inf)"
+_LINE = re.compile(rb"\s*+(?:%s(?:\s++|$))?(?:\d++:%s(?:\s++|$))*+" % (_NUMBER, _NUMBER))
 _IGNORED = re.compile(rb"#[^\n]*|qid:\d+")
-_CLOCKS = re.compile(rb"(?:\s*(?:\S+\s+)?[012]?\d:[0-5]\d)+\s*")
+_CLOCK = re.compile(rb"\s*(?:\S+\s+)?[012]?\d:[0-5]\d\s*")
 _ONE_A_LINE = bytes.maketrans(b" \t\r", b"\n\n\n")
 _NEWLINE = ord("\n")
 _JUDGED_LINES = 20
+_LONG_LINE = 2**12
 
 
 @dataclass(frozen=True)
@@ -33,15 +34,13 @@ class _Part:
 
 
 def looks_like_libsvm(head: bytes) -> bool:
-    whole = head.rpartition(b" ")[0].rstrip() if len(head) > 2**12 else head
-    lines = [line for line in _IGNORED.sub(b"", whole).splitlines() if line.strip()][:_JUDGED_LINES]
-    text = b"\n".join(lines)
-    is_pairs = b":" in text and not _CLOCKS.fullmatch(text)
-    return (
-        is_pairs
-        and 2 * sum(bool(_LINE.fullmatch(line)) for line in lines) >= len(lines)
-        and bool(_LINE.fullmatch(lines[0]))
-    )
+    lines = [line for line in _IGNORED.sub(b"", head).splitlines() if line.strip()]
+    if not lines:
+        return False
+    if len(lines[0]) > _LONG_LINE:  # which the head may have cut short
+        lines = [b" ".join(lines[0].split()[:-1])]
+    paired = [line for line in lines[:_JUDGED_LINES] if b":" in line and _LINE.fullmatch(line)]
+    return bool(_LINE.fullmatch(lines[0])) and not all(map(_CLOCK.fullmatch, paired))
 
 
 def read_libsvm(source: Source, request: Request) -> Raw:
@@ -51,18 +50,16 @@ def read_libsvm(source: Source, request: Request) -> Raw:
         for name in ("labels", "lengths", "indices", "values")
     )
     del parts
-    known = [each for each in request.schema.columns if each.sparse] if request.schema else []
-    first_index = min(known[0].first_index if known else 1, int(indices.min(initial=1)))
-    if known and first_index < known[0].first_index:
+    columns = request.schema.columns if request.schema else []
+    known = [column.first_index for column in columns if column.first_index is not None]
+    first_index = min([*known, int(indices.min(initial=1))])
+    if known and first_index < known[0]:
         raise InvalidInput("These features are numbered from 0, and the model's from 1. Add 1.")
     indices -= first_index
     starts = np.concatenate([[0], lengths.cumsum()])
     features = csr(values, indices, starts, int(indices.max(initial=0)) + 1)
-    columns: list[Cells] = [labels, features]
-    origin = Origin(first_index=first_index)
-    return Raw(
-        ["label", "features"], columns, len(labels), origin, detected={"first_index": first_index}
-    )
+    origin, detected = Origin(first_index=first_index), {"first_index": first_index}
+    return Raw(["label", "features"], [labels, features], len(labels), origin, detected=detected)
 
 
 def _parts(source: Source) -> Iterator[_Part]:

@@ -7,7 +7,7 @@ import scipy
 from app.errors import InvalidInput
 from app.tables.formats.archives import opened
 from app.tables.formats.variables import raw_of_variables
-from app.tables.limits import check_cells, check_unpacked
+from app.tables.limits import check_growth
 from app.tables.raw import Raw
 from app.tables.request import Request, Source, content_of
 
@@ -22,8 +22,7 @@ def read_matlab(source: Source, request: Request) -> Raw:
         def load(name: str) -> object:
             shape, kind = listed[name]
             if kind != "sparse":
-                check_cells(math.prod(shape))
-                check_unpacked(math.prod(shape), len(content))
+                check_growth(math.prod(shape), len(content))
             file.seek(0)
             return scipy.io.loadmat(file, variable_names=[name], spmatrix=False)[name]
 

@@ -18,6 +18,8 @@ def read_npy(source: Source, request: Request) -> Raw:
         raise InvalidInput("The array holds Python objects. Save it as numbers or as strings.")
     with opened(source) as file:
         array = np.atleast_1d(np.load(file, allow_pickle=False))
+    if not array.size:
+        return Raw(None, [], 0)
     if fields := array.dtype.names:
         return Raw(
             list(fields), [cells_of_matrix(name, array[name]) for name in fields], len(array)
@@ -27,7 +29,7 @@ def read_npy(source: Source, request: Request) -> Raw:
         array = array[None]
     if array.ndim > 2 or array.shape[1:] > (MOST_COLUMNS,):
         return Raw(None, [cells_of_matrix("The array", array)], len(array))
-    columns = array.reshape(len(array), -1).T if array.size else []
+    columns = array.T if array.ndim == 2 else array[None]
     return Raw(None, [cells_of_matrix("The array", column) for column in columns], len(array))
 
 

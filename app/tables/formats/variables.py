@@ -71,8 +71,7 @@ def _by_default(shapes: Shapes, request: Request) -> dict[str, str]:
     if request.schema and request.schema.by_name.keys() <= shapes.keys():
         return {name: name for name in request.schema.by_name}
     if "X" in shapes:
-        target = next((name for name in ("y", "Y") if name in shapes), None)
-        return {"X": "X", target: target} if target else {"X": "X"}
+        return {name: name for name in ("X", "y" if "y" in shapes else "Y") if name in shapes}
     features = [name for name in shapes if name.startswith("X")]
     if len(features) == 1 and (target := f"y{features[0][1:]}") in shapes:
         return {"X": features[0], "y": target}
