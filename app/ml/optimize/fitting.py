@@ -149,7 +149,7 @@ class _Fitter:
         if not reason and self.objective.loss != SQUARED:
             if found := self._unless_separable(run):
                 return penalty, found
-            reason = "the classes can be separated, so unpenalised weights would grow without end"
+            reason = "some classes can be separated, or nearly, so unpenalised weights keep growing"
         if not reason:
             return penalty, self._solve(penalty, run)
         penalty = Penalty(l2=choose_l2(self._within_span.objective, choosing))

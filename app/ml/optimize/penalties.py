@@ -26,15 +26,17 @@ _FOLDS = 5
 # Further folds of a large table would cost time and hardly change the choice.
 _ENOUGH_HELD_ROWS = 3000
 _ENOUGH_WORK = 1e7
-_TRIAL_TOLERANCE = 3e-4
 _TRIAL_ITERATIONS = 100
 # As multiples of a row's mean squared length.
 _L2_GRID = np.geomspace(30, 1e-4, 12)
 # As shares of the least l1 that makes every weight zero.
 _L1_GRID = np.geomspace(1, 1e-4, 41)
-# The walk ends after this many rises of the held-out loss.
+# A weaker penalty must gain this share of the held-out loss, or of all that was gained if less.
+_NEGLIGIBLE_GAIN = 0.002
+# The walk ends after this many penalties that are no better.
 _L2_PATIENCE, _L1_PATIENCE = 1, 6
-_SEPARATION_ITERATIONS = 100
+# A fit that takes more steps is taken to have no end; sooner where there are few rows per weight.
+_ENDLESS_STEPS, _ENDLESS_STEPS_IF_FEW_ROWS = 200, 40
 _FEWEST_TO_DRIFT = 6
 # In log odds: a step's move of one score, and that score's standard error.
 _DRIFT, _ENDLESS_ERROR = 0.1, 100.0
@@ -42,7 +44,7 @@ _WIDEST_GRAM = 2000
 _ALWAYS_NARROW = 300
 _WIDEST_SPARSE = 1000
 _FEWEST_MANY_VALUES = 30
-_ROWS_PER_VALUE = 10
+_ROWS_PER_WEIGHT = 10
 
 
 def suits_gram(objective: LinearObjective, with_l1: bool) -> bool:
@@ -63,7 +65,7 @@ def why_penalize(objective: LinearObjective) -> str | None:
     if (
         data.width + objective.intercept > data.count
         or (data.sparse and data.width > _WIDEST_SPARSE)
-        or indicators.sum() > max(data.count / _ROWS_PER_VALUE, _FEWEST_MANY_VALUES)
+        or indicators.sum() > max(data.count / _ROWS_PER_WEIGHT, _FEWEST_MANY_VALUES)
     ):
         return "there are many features for so few rows"
     if objective.loss != SQUARED and indicators.any():
@@ -90,7 +92,9 @@ def fit_unless_separable(objective: LinearObjective, run: Run) -> Solution | Non
             latest.append(state)
             yield state
 
-    found = WarmSolver(objective, max_iterations=_SEPARATION_ITERATIONS).fit(Penalty(), run, watch)
+    few_rows = len(weights) < _ROWS_PER_WEIGHT * len(objective.zeros())
+    most = _ENDLESS_STEPS_IF_FEW_ROWS if few_rows else _ENDLESS_STEPS
+    found = WarmSolver(objective, max_iterations=most).fit(Penalty(), run, watch)
     if found.cost < proof or not found.converged:
         return None
     if found.iterations < _FEWEST_TO_DRIFT:
@@ -159,7 +163,9 @@ def _best(
     for index, penalty in enumerate(candidates):
         trial = run.trial(index / len(candidates), (index + 1) / len(candidates))
         losses.append(sum(fold.loss(penalty, objective.total_weight, trial) for fold in folds))
-        best = int(np.argmin(losses))
+        least = min(losses)
+        good_enough = least + _NEGLIGIBLE_GAIN * min(least, losses[0] - least)
+        best = next(at for at, loss in enumerate(losses) if not loss > good_enough)
         # Strong penalties all give nearly the same flat model, so an early rise means little.
         if index - best >= patience and index >= len(candidates) // 3:
             break
@@ -185,7 +191,7 @@ def _folds(objective: LinearObjective, with_l1: bool, seed: int) -> list[_Fold]:
     enough = min(_ENOUGH_HELD_ROWS * _FOLDS / data.count, _ENOUGH_WORK / WarmSolver(objective).work)
     for fold in usable[: int(np.ceil(enough))]:
         training = replace(objective, data=reweighted(data, 1.0 * (numbers != fold)))
-        solver = WarmSolver(training, None, _TRIAL_TOLERANCE, _TRIAL_ITERATIONS)
+        solver = WarmSolver(training, max_iterations=_TRIAL_ITERATIONS, trial=True)
         held = replace(objective, data=data.subset(numbers == fold))
         folds.append(_Fold(solver, held, held.total_weight))
     return folds

@@ -31,6 +31,8 @@ MOST_ITERATIONS = 1000
 # The default tolerance for each multiplication in a pass, and the most it may come to.
 _EXACT_TOLERANCE, _INEXACT_TOLERANCE = (1e-16, 1e-8), (1e-13, 1e-6)
 _TIGHTEST_TOLERANCE = 1e-14
+_TRIAL_SLACK = 100
+_ROWS_PER_FEATURE_TO_REUSE = 1000
 _MOST_NEWTON_WEIGHTS = 40
 _MOST_NEWTON_WEIGHTS_WITH_L1 = 300
 _ALWAYS_NARROW, _WIDEST_MATRIX = 100, 1000
@@ -68,6 +70,8 @@ class WarmSolver:
     point: Vector | None = None
     tolerance: float | None = None
     max_iterations: int = MOST_ITERATIONS
+    # For a fit that is only compared with others, and needs fewer digits.
+    trial: bool = False
     _precondition: Preconditioner | None = None
 
     def fit(self, penalty: Penalty, run: Run, watch: Callable[[Steps], Steps] = iter) -> Solution:
@@ -91,7 +95,7 @@ class WarmSolver:
         found = follow(watch(steps), first, run, self.max_iterations, tolerance, patience)
         self.point = balanced(objective, found.point)
         # Only on a long table does the curvature outlast a change of l2.
-        if penalty.l1 or objective.data.count < _SAMPLE_ROWS_PER_FEATURE * objective.data.width:
+        if penalty.l1 or objective.data.count < _ROWS_PER_FEATURE_TO_REUSE * objective.data.width:
             self._precondition = None
         return replace(found, point=self.point)
 
@@ -109,6 +113,8 @@ class WarmSolver:
     def _default_tolerance(self, exact: bool) -> float:
         """Small problems are cheap to finish, and their weights are read to more digits."""
         per_product, loosest = _EXACT_TOLERANCE if exact else _INEXACT_TOLERANCE
+        if self.trial:
+            return _TRIAL_SLACK * loosest
         return min(max(self.work * per_product, _TIGHTEST_TOLERANCE), loosest)
 
     def _diagonal(self, objective: LinearObjective) -> bool:
