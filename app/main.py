@@ -19,6 +19,8 @@ from app.jobs.watch import JobWatch
 from app.lifetime import exit_with_parent
 from app.models import algorithms, aliases
 from app.models import endpoints as models
+from app.online import endpoints as online
+from app.online.service import Online
 from app.serving import predict, recommend
 from app.serving.cache import ModelCache
 from app.settings import Settings
@@ -39,6 +41,7 @@ _ROUTERS = [
     jobs.router,
     predict.router,
     recommend.router,
+    online.router,
     models.router,
     aliases.router,
     algorithms.router,
@@ -50,7 +53,8 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     store = app.state.store = Store(app.state.settings)
     app.state.model_cache = ModelCache(store)
     app.state.job_watch = JobWatch(store)
-    with app.state.job_watch.listening():
+    app.state.live_models = Online(store)
+    with app.state.job_watch.listening(), app.state.live_models.running():
         # Start-up's objects never die, and scanning them again would stall requests.
         gc.freeze()
         yield

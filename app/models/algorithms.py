@@ -2,6 +2,7 @@ import inspect
 
 from fastapi import APIRouter
 
+from app.ml.online.registry import LEARNERS
 from app.ml.registry import ALGORITHMS
 from app.models.schemas import AlgorithmEntry
 from app.web.responses import Json, Page, whole_page
@@ -18,7 +19,7 @@ def list_algorithms() -> Json:
                 "name": name,
                 "description": inspect.getdoc(algorithm.params),
                 "tasks": algorithm.params.tasks,
-                "online": False,
+                "online": name in LEARNERS,
                 "settings": algorithm.params.model_json_schema(),
             }
             for name, algorithm in ALGORITHMS.items()

@@ -1,5 +1,7 @@
 """Live models for tests: over HTTP, and in process for long streams."""
 
+import time
+
 import numpy as np
 import pandas as pd
 
@@ -90,3 +92,11 @@ class Stream:
 
     def status(self):
         return self.state.read(self.model.status)
+
+
+def until(condition, seconds=60):
+    """Wait for something that the service does in its own time."""
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)

@@ -1,0 +1,211 @@
+"""Stochastic gradient steps for linear models, at several paces at once.
+
+No one rate suits both a steady stream and a drifting one. So a few copies of the weights learn
+side by side, each at its own pace, and the copy with the least recent loss answers. A weight's
+step shrinks with the root of how often its feature was seen, down to a floor, and no step goes
+further than would remove the row's loss (Asi and Duchi's truncated model, 2019).
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from app.arrays import Integers, Matrix, Vector
+from app.ml.kernel import kernel
+from app.ml.online.scaling import CLIP, MEAN, VARIANCE, observe, standardised
+from app.ml.optimize.losses import LOGISTIC, PERCEPTRON, SOFTMAX, SQUARED, pointwise, row_loss
+from app.ml.optimize.rows import Rows
+
+# A row of the weights: how often its feature was seen, then for each output one weight a pace.
+SEEN = 0
+# A row of the standings: one pace's record.
+RECENT_LOSS, RECENT_ROWS, SHARPNESS, LEADS = range(4)
+STANDINGS = 4
+
+_FADING = 1.0 - 1.0 / 500.0
+_ROWS_OF_ADVANTAGE = 3.0  # a pace takes the lead when ahead by this many rows' loss
+_WORST_LOSS = 20.0
+_OUTLYING_ERROR = 6.0  # times the recent root mean square
+_SHARPNESS_RATE = 0.01
+_MOST_SHARPNESS = 5.0
+MOST_EXPONENT = 30.0
+
+
+class Rule(NamedTuple):
+    loss: int
+    multiplicative: bool  # Winnow: the stored numbers are exponents, and a weight is their sinh
+    l2: float
+    first_rates: Vector  # by pace
+    least_rates: Vector
+    fading: Vector  # the share of a weight that each step forgets
+
+
+class Weights(NamedTuple):
+    table: Matrix
+    standings: Matrix
+    target: Matrix  # the running scale of a regression's target
+
+
+@kernel
+def run_rows(
+    rule: Rule,
+    weights: Weights,
+    rows: Rows,
+    offsets: Matrix,
+    y: Vector,
+    row_weights: Vector,
+    known: Integers,
+    answers: Matrix,
+) -> None:
+    """Fill `answers` with the leading pace's scores, and learn each row that has a `y`."""
+    paces, outputs = len(rule.first_rates), answers.shape[1]
+    scores = np.empty(outputs * paces)
+    slopes = np.empty(outputs)
+    reach = np.empty(paces)
+    leader = leader_of(weights.standings)
+    for row in range(len(answers)):
+        active = known[row] if len(y) else outputs
+        extreme = _score(rule, weights.table, rows, row, active * paces, math.inf, scores)
+        for output in range(active):
+            score = scores[output * paces + leader]
+            if rule.loss == SQUARED:
+                score = weights.target[0, MEAN] + score * math.sqrt(weights.target[0, VARIANCE])
+            sharpness = math.exp(weights.standings[leader, SHARPNESS])
+            answers[row, output] = (offsets[row, output] + score) * sharpness
+        if not len(y) or row_weights[row] == 0.0:
+            continue
+        if extreme:
+            _score(rule, weights.table, rows, row, active * paces, CLIP, scores)
+        wanted = y[row]
+        if rule.loss == SQUARED:
+            wanted = standardised(weights.target, 0, y[row] - offsets[row, 0])
+            observe(weights.target, 0, y[row] - offsets[row, 0], 1.0)
+        _measure_reach(rule, weights.table, rows, row, reach)
+        for pace in range(paces):
+            for output in range(active):
+                offset = 0.0 if rule.loss == SQUARED else offsets[row, output]
+                slopes[output] = scores[output * paces + pace] + offset
+            room = _judge(rule.loss, wanted, slopes[:active], weights.standings, pace)
+            # Two classes' scores part twice as fast as a single score would move.
+            size = min(row_weights[row] * (0.5 if active == 2 else 1.0), room / reach[pace])
+            for output in range(active):
+                scores[output * paces + pace] = slopes[output] * size
+        _step(rule, weights.table, rows, row, active, scores)
+        leader = _elect(weights.standings, leader)
+
+
+@kernel
+def leader_of(standings: Matrix) -> int:
+    for pace in range(len(standings)):
+        if standings[pace, LEADS]:
+            return pace
+    return 0
+
+
+@kernel
+def _score(
+    rule: Rule, table: Matrix, rows: Rows, row: int, width: int, limit: float, scores: Vector
+) -> bool:
+    """Return whether the row has a value beyond CLIP."""
+    for index in range(width):
+        scores[index] = 0.0
+    extreme = False
+    for entry in range(rows.starts[row], rows.starts[row + 1]):
+        feature = np.uint32(rows.columns[entry])
+        value = min(max(rows.values[entry], -limit), limit)
+        extreme |= abs(value) > CLIP
+        if rule.multiplicative:
+            for index in range(width):
+                exponent = min(max(table[feature, index + 1], -MOST_EXPONENT), MOST_EXPONENT)
+                scores[index] += value * math.sinh(exponent)
+        else:
+            for index in range(width):
+                scores[index] += value * table[feature, np.uint32(index + 1)]
+    return extreme
+
+
+@kernel
+def _measure_reach(rule: Rule, table: Matrix, rows: Rows, row: int, reach: Vector) -> None:
+    """Count the row's features as seen, and find how far a unit step would move its score."""
+    for pace in range(len(reach)):
+        reach[pace] = 0.0
+    for entry in range(rows.starts[row], rows.starts[row + 1]):
+        feature = np.uint32(rows.columns[entry])
+        table[feature, SEEN] += 1.0
+        decay = 1.0 / math.sqrt(table[feature, SEEN])
+        square = min(rows.values[entry] * rows.values[entry], CLIP * CLIP)
+        for pace in range(len(reach)):
+            reach[pace] += square * max(rule.first_rates[pace] * decay, rule.least_rates[pace])
+
+
+@kernel
+def _judge(loss: int, y: float, scores: Vector, standings: Matrix, pace: int) -> float:
+    """Record the pace's loss and turn `scores` into slopes. Return the largest useful step."""
+    if loss == SQUARED:
+        usual = math.sqrt(2.0 * standings[pace, RECENT_LOSS] / max(standings[pace, RECENT_ROWS], 1))
+        limit = min(_OUTLYING_ERROR * usual, CLIP) if usual > 0.0 else CLIP
+        cost, scores[0], _ = pointwise(SQUARED, 0.0, min(max(scores[0] - y, -limit), limit))
+        room = 1.0
+    elif loss == SOFTMAX:
+        cost = row_loss(SOFTMAX, y, 0, scores)
+        steepness = 0.0
+        for slope in scores:
+            steepness += slope * slope
+        room = min(cost, _WORST_LOSS) / steepness if steepness > 0.0 else 0.0
+    else:
+        cost, room = _judge_margin(loss, int(y), scores, standings, pace)
+    standings[pace, RECENT_LOSS] = _FADING * standings[pace, RECENT_LOSS] + min(cost, _WORST_LOSS)
+    standings[pace, RECENT_ROWS] = _FADING * standings[pace, RECENT_ROWS] + 1.0
+    return room
+
+
+@kernel
+def _judge_margin(
+    loss: int, label: int, scores: Vector, standings: Matrix, pace: int
+) -> tuple[float, float]:
+    """Set the label against its best rival (Crammer and Singer), and calibrate on the side."""
+    rival = 1 if label == 0 and len(scores) > 1 else 0
+    for output in range(len(scores)):
+        if output != label and scores[output] > scores[rival]:
+            rival = output
+    margin = scores[label] - scores[rival]
+    sharpened = margin * math.exp(standings[pace, SHARPNESS])
+    cost, pull, _ = pointwise(LOGISTIC, 1.0, sharpened)
+    sharpness = standings[pace, SHARPNESS] - _SHARPNESS_RATE * min(sharpened * pull, CLIP)
+    standings[pace, SHARPNESS] = min(max(sharpness, -_MOST_SHARPNESS), _MOST_SHARPNESS)
+    shortfall, slope, _ = pointwise(loss, 1.0, margin)
+    for output in range(len(scores)):
+        scores[output] = 0.0
+    scores[label] += slope
+    scores[rival] -= slope
+    return cost, math.inf if loss == PERCEPTRON else 0.5 * min(shortfall, _WORST_LOSS)
+
+
+@kernel
+def _step(rule: Rule, table: Matrix, rows: Rows, row: int, outputs: int, moves: Vector) -> None:
+    paces = len(rule.first_rates)
+    for entry in range(rows.starts[row], rows.starts[row + 1]):
+        feature = np.uint32(rows.columns[entry])
+        value = min(max(rows.values[entry], -CLIP), CLIP)
+        decay = 1.0 / math.sqrt(table[feature, SEEN])
+        # The penalty is shared among the rows that had the feature. The intercept comes first.
+        penalty = rule.l2 * decay * decay if entry > rows.starts[row] else 0.0
+        for pace in range(paces):
+            rate = max(rule.first_rates[pace] * decay, rule.least_rates[pace])
+            kept = max(1.0 - rate * penalty - rule.fading[pace], 0.0)
+            for output in range(outputs):
+                index = np.uint32(output * paces + pace)
+                moved = table[feature, index + 1] * kept - rate * value * moves[index]
+                table[feature, index + 1] = moved
+
+
+@kernel
+def _elect(standings: Matrix, leader: int) -> int:
+    standings[leader, LEADS] = 0.0
+    for pace in range(len(standings)):
+        handicap = 1.0 + _ROWS_OF_ADVANTAGE / standings[pace, RECENT_ROWS]
+        if standings[pace, RECENT_LOSS] * handicap < standings[leader, RECENT_LOSS]:
+            leader = pace
+    standings[leader, LEADS] = 1.0
+    return leader

@@ -1,0 +1,155 @@
+"""A version's state in memory, kept in step with its journal on disk.
+
+The database is the only truth. Any process replays what it has missed by sequence number, so no
+process owns a model.
+"""
+
+import sqlite3
+import threading
+from collections import OrderedDict
+
+from app.errors import Damaged, NotFound
+from app.ml.online.model import Blueprint, LiveModel
+from app.ml.online.state import Delta, State
+from app.ml.stored import load
+from app.models.references import Version
+from app.models.service import document_of, read_content
+from app.settings import MEGABYTE
+from app.storage.store import Store
+
+_INSERT = "INSERT INTO journal (version_id, sequence, whole, delta) VALUES (?, ?, ?, ?)"
+_SINCE = (
+    "SELECT sequence, whole, delta FROM journal WHERE version_id = ? AND sequence > ? "
+    "ORDER BY sequence"
+)
+_FEWEST_BYTES_WORTH_FOLDING = MEGABYTE
+
+
+class Replica:
+    def __init__(self, version: Version, model: LiveModel, content_bytes: int) -> None:
+        self.version = version
+        self.model = model
+        self.state = State()
+        self.sequence = -1
+        self._content_bytes = content_bytes
+        self._whole_bytes = self._delta_bytes = 0
+        self._lock = threading.Lock()
+
+    @property
+    def size(self) -> int:
+        return self._content_bytes + self.state.size
+
+    def catch_up(self, connection: sqlite3.Connection, sequence: int) -> None:
+        """To this sequence number, or beyond."""
+        with self._lock:
+            if self.sequence >= sequence:
+                return
+            entries = connection.execute(_SINCE, (self.version.id, self.sequence)).fetchall()
+            if not entries:
+                raise NotFound(
+                    f'Version {self.version.number} of "{self.version.model}" has just been deleted.'
+                )
+            for number, whole, content in entries:
+                if whole:
+                    self.state = State(Delta.decode(content))
+                    self.sequence, self._whole_bytes, self._delta_bytes = number, len(content), 0
+                elif number == self.sequence + 1:
+                    self._apply(Delta.decode(content), len(content))
+                else:
+                    raise Damaged("Part of what this model learned is lost. Roll it back.")
+
+    def advance(self, sequence: int, delta: Delta, size: int) -> None:
+        """Apply a delta that has been committed, unless a reader has already replayed it."""
+        with self._lock:
+            if sequence == self.sequence + 1:
+                self._apply(delta, size)
+
+    def _apply(self, delta: Delta, size: int) -> None:
+        self.state.apply(delta)
+        self.sequence += 1
+        self._delta_bytes += size
+
+    def fold_if_due(self, store: Store) -> None:
+        """Replace the journal by the whole state, once that would at least halve it."""
+        with self._lock:
+            if self._delta_bytes < max(self._whole_bytes, _FEWEST_BYTES_WORTH_FOLDING):
+                return
+            sequence, whole, self._delta_bytes = self.sequence, self.state.whole(), 0
+        content = whole.encode()
+        self._whole_bytes = len(content)
+        with store.database.write() as connection:
+            # Nothing is deleted if another process has folded further, or the version is gone.
+            if connection.exec_driver_sql(
+                "DELETE FROM journal WHERE version_id = ? AND sequence <= ?",
+                (self.version.id, sequence),
+            ).rowcount:
+                connection.exec_driver_sql(_INSERT, (self.version.id, sequence, True, content))
+
+
+def begin(connection: sqlite3.Connection, version: Version, state: State) -> None:
+    connection.execute(_INSERT, (version.id, version.sequence, True, state.whole().encode()))
+
+
+def append(connection: sqlite3.Connection, version: Version, content: bytes) -> None:
+    connection.execute(_INSERT, (version.id, version.sequence + 1, False, content))
+    connection.execute("UPDATE versions SET sequence = sequence + 1 WHERE id = ?", (version.id,))
+
+
+class Replicas:
+    """The versions that this process holds, up to a size. Any thread may use it."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._held: OrderedDict[str, Replica] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def all(self) -> list[Replica]:
+        with self._lock:
+            return list(self._held.values())
+
+    def ready(self, version: Version) -> Replica | None:
+        """Only if that takes no work."""
+        replica = self._find(version)
+        return replica if replica and replica.sequence >= version.sequence else None
+
+    def current(self, version: Version) -> Replica:
+        """A trained version is held as the live one that would be opened from it."""
+        replica = self._find(version) or self._admit(self._load(version))
+        replica.catch_up(self._store.database.raw(), version.sequence)
+        return replica
+
+    def trim(self) -> None:
+        """Let go of deleted versions, and of the least used while all are too large."""
+        connection, query = self._store.database.raw(), "SELECT 1 FROM versions WHERE id = ?"
+        room = self._store.settings.model_cache_bytes
+        for place, replica in enumerate(reversed(self.all())):
+            exists = connection.execute(query, (replica.version.id,)).fetchall()
+            room -= replica.size if exists else 0
+            if not exists or (room < 0 and place > 0):
+                with self._lock:
+                    self._held.pop(replica.version.id, None)
+
+    def _find(self, version: Version) -> Replica | None:
+        with self._lock:
+            if replica := self._held.get(version.id):
+                self._held.move_to_end(version.id)
+            return replica
+
+    def _admit(self, replica: Replica) -> Replica:
+        with self._lock:
+            return self._held.setdefault(replica.version.id, replica)
+
+    def _load(self, version: Version) -> Replica:
+        content = read_content(self._store, version)
+        if version.online:
+            blueprint = load(Blueprint, content)
+        else:
+            with self._store.database.read() as connection:
+                blueprint = Blueprint.of_trained(document_of(connection, version), content)
+        replica = Replica(version, LiveModel(blueprint), len(content))
+        if version.online:
+            replica.catch_up(self._store.database.raw(), version.sequence)
+        else:
+            replica.state, replica.sequence = replica.model.start({}), version.sequence
+        replica.model.rehearse(replica.state)
+        return replica

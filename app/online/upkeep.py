@@ -1,0 +1,51 @@
+"""What keeps the feed's disk and memory flat. Every API process does it, and any one suffices."""
+
+from contextlib import suppress
+
+from app.errors import FitserveError, NotFound
+from app.models.references import resolve
+from app.online import pending
+from app.online.feed import Feed, Update
+from app.online.groups import commit_apart
+from app.online.journal import Replicas
+from app.online.versions import refresh_document
+from app.storage.database import bare
+from app.storage.store import Store
+from app.tables.table import Label
+
+_EXPIRED_AT_ONCE = 2000
+
+
+def keep_up(store: Store, replicas: Replicas, feed: Feed) -> None:
+    replicas.trim()
+    for replica in replicas.all():
+        replica.fold_if_due(store)
+    feed.receipts.trim()
+    while feed.moved:
+        _, version = feed.moved.popitem()
+        with suppress(NotFound):
+            replicas.current(version)  # so that nothing is loaded under the lock
+            with store.database.write() as connection:
+                newest = resolve(bare(connection), f"{version.model}@{version.number}")
+                refresh_document(connection, replicas.current(newest))
+    while due := pending.due(store, _EXPIRED_AT_ONCE):
+        for model, defaults in due.items():
+            _expire(store, feed, model, defaults)
+        if sum(map(len, due.values())) < _EXPIRED_AT_ONCE:
+            break
+
+
+def _expire(store: Store, feed: Feed, model: str, defaults: dict[str, Label | None]) -> None:
+    """Teach the default labels. A row with none, or one that the model refuses, is dropped."""
+    labelled = [(row_id, label) for row_id, label in defaults.items() if label is not None]
+    updates = [Update(None, labels=[label], overdue=True) for label in labelled]
+    results = commit_apart(feed.commit, model, updates) if updates else []
+    dropped = {row_id for row_id, label in defaults.items() if label is None}
+    for (row_id, _), result in zip(labelled, results, strict=True):
+        if isinstance(result, FitserveError):
+            dropped.add(row_id)
+        elif isinstance(result, Exception):
+            raise result
+    if dropped:
+        with store.database.write() as connection:
+            pending.remove(bare(connection), model, dropped)
