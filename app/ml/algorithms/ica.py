@@ -93,7 +93,7 @@ def _subspace(data: Data, params: IcaParams, run: Run) -> Components:
     principal = principal_components(data, run, wanted)
     count = varying(principal.shares)
     if count < wanted:
-        run.note(f"The rows vary in only {count} directions, so there are {count} sources.")
+        run.note(f"Some features are redundant, so the number of sources is {count}, not {wanted}.")
     elif params.components is None and count < side:
         run.note(f"It looked for {count} sources. Set components for another number.")
     return principal.leading(count)

@@ -147,6 +147,7 @@ def _reassign(
             expiry[row, 0] = travel[new, 0] + travel[rival, 0] + margin
             expiry[row, 1] = travel[new, 1] + wide_margin
             # Enter the row in its new cluster's tally, then take it out of the old one's.
+            # This is in line because a call would cost more than a narrow row does.
             for side in range(0 if new == old else 1 + (old < k)):
                 cluster, weight = (old, -weights[row]) if side else (new, weights[row])
                 start, cost = np.uint64(starts[row]), 0.0

@@ -66,7 +66,7 @@ def test_redundant_microphones_add_no_sources():
     found = fit("ica", X, run=run).predict(X).values
     assert found.shape == (3000, 2)
     assert worst_match(sources, found) > 0.99
-    assert "only 2 directions" in run.notes[0]
+    assert "is 2, not 5" in run.notes[0]
 
 
 def test_says_when_it_has_not_settled_or_has_capped_the_sources():

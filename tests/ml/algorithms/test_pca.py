@@ -17,10 +17,7 @@ def reconstruct(api, model, coordinates):
 def test_projects_and_recovers_as_course_exercise_7(api, shared):
     path = shared / "course/ex7data1.mat"
     X = scipy.io.loadmat(path)["X"]
-    # A vector column shares one scale, and the course scales each column.
-    model = api.train(
-        frame(X), algorithm={"name": "pca", "components": 1}, prepare={"scale": "sample"}
-    )
+    model = api.train(path, algorithm={"name": "pca", "components": 1}, prepare={"scale": "sample"})
 
     coordinates = api.predict(model, X[:1])["predictions"]
     recovered = (reconstruct(api, model, coordinates) - X.mean(axis=0)) / X.std(axis=0, ddof=1)
