@@ -17,13 +17,11 @@ _MOST_NEVER_POOLED = 20
 _MIN_COUNT = 5
 _MOST_SPARSE = 2**18
 _MOST_DENSE = 100
-_MOST_CODES = 250  # with the pool and a missing value, a code still fits a byte
 
 
 def most_categories(overrides: ColumnSettings, needs: Needs) -> int:
-    if needs.categories == "codes":
-        return overrides.max_features or _MOST_CODES
-    return overrides.max_features or (_MOST_SPARSE if needs.sparse else _MOST_DENSE)
+    cheap = needs.sparse or needs.categories == "codes"
+    return overrides.max_features or (_MOST_SPARSE if cheap else _MOST_DENSE)
 
 
 def category_lane(column: Column, fitting: Fitting) -> Lane:
@@ -51,10 +49,10 @@ def category_lane(column: Column, fitting: Fitting) -> Lane:
     return Lane(column.name, column.name, names, Kind.INDICATOR, places=places)
 
 
-def missing_flag_lane(column: str) -> Lane:
+def missing_flag_lane(column: str, source: str) -> Lane:
     """A category with no levels: any value that is present counts as unseen."""
     places = np.array([NOWHERE, 0])
-    return Lane(column, column, [f"{column}={MISSING}"], Kind.INDICATOR, places=places)
+    return Lane(column, source, [f"{source}={MISSING}"], Kind.INDICATOR, places=places)
 
 
 def _counts(column: Column, fitting: Fitting) -> tuple[Integers, int]:
@@ -67,6 +65,6 @@ def _counts(column: Column, fitting: Fitting) -> tuple[Integers, int]:
 
 def _kept(column: Column, counts: Integers, fitting: Fitting) -> Integers:
     overrides = fitting.settings.of(column.name)
-    many = np.count_nonzero(counts) > _MOST_NEVER_POOLED
+    many = fitting.needs.categories == "one_hot" and np.count_nonzero(counts) > _MOST_NEVER_POOLED
     fewest = overrides.min_count or (_MIN_COUNT if many else 1)
     return commonest(counts, fewest, most_categories(overrides, fitting.needs))

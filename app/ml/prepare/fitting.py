@@ -26,6 +26,11 @@ class Fitting:
     def scale(self, column: str) -> Scale:
         return self.chosen_scale(column) or ("standard" if self.needs.scale else "none")
 
+    def sample(self, most: int) -> Integers:
+        if len(self.rows) <= most:
+            return self.rows
+        return np.sort(self.run.random().choice(self.rows, most, replace=False))
+
 
 def commonest(counts: Integers, fewest: int, most: int) -> Integers:
     """In their own order, the indices of the `most` greatest counts that reach `fewest`."""

@@ -1,13 +1,17 @@
-"""Offsets and scales from the statistics of columns."""
+"""Offsets, scales and stand-ins for missing values, from the statistics of columns."""
+
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from app.arrays import Mask, Vector
+from app.arrays import Integers, Mask, Vector
+from app.ml.prepare.fitting import Fitting
 from app.ml.prepare.settings import Scale
-from app.ml.prepare.statistics import Statistics
+from app.ml.prepare.statistics import Grid, Statistics
 
 _FEWEST_PIXELS = 32
 _NEARLY_CONSTANT = 0.1  # of the deviation of a typical column
+_MEDIAN_CELLS = 2**23
 
 
 def scaling(statistics: Statistics, scale: Scale, shared: Mask) -> tuple[Vector, Vector]:
@@ -27,6 +31,29 @@ def scaling(statistics: Statistics, scale: Scale, shared: Mask) -> tuple[Vector,
         if shared.any():
             divisor[shared] = _root_mean_square(divisor[shared])
     return offset, np.where(divisor > 0, divisor, 1.0)
+
+
+def fills(
+    sources: Sequence[str],
+    statistics: Statistics,
+    read: Callable[[Integers], Grid],
+    fitting: Fitting,
+) -> Vector:
+    """What stands in for each column's missing values. Trees take NaN itself."""
+    imputes = [fitting.settings.of(source).impute for source in sources]
+    if "median" in imputes:
+        flat, bases, stride, rows = read(fitting.sample(_MEDIAN_CELLS // len(sources) + 1))
+    found = statistics.mean.copy()
+    for index, impute in enumerate(imputes):
+        if isinstance(impute, float):
+            found[index] = impute
+        elif impute is None and fitting.needs.categories == "codes":
+            found[index] = np.nan
+        elif impute == "median":
+            values = flat[bases[index] + rows * stride]
+            if not np.isnan(values).all():
+                found[index] = np.nanmedian(values)
+    return found
 
 
 def pixel_like(statistics: Statistics, candidates: Mask) -> Mask:

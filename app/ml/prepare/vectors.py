@@ -6,13 +6,13 @@ from typing import Literal
 
 import numpy as np
 
-from app.arrays import Design, Integers
+from app.arrays import Design, Integers, dense
 from app.ml.estimator import Needs
 from app.ml.legend import Features, Kind
 from app.ml.prepare.encoder import Encoder, Lane, features_of
 from app.ml.prepare.fitting import Fitting, commonest
 from app.ml.prepare.polynomial import entry_names
-from app.ml.prepare.scaling import scaling
+from app.ml.prepare.scaling import fills, scaling
 from app.ml.prepare.settings import ColumnSettings
 from app.ml.prepare.statistics import Grid, read_only, summarise
 from app.ml.stored import Stored
@@ -38,23 +38,19 @@ def _grid(table: Table, column: str, rows: Integers) -> Grid:
     return Grid(read_only(vectors), np.arange(width), width, rows)
 
 
-def fit_dense_vector(column: Column, fitting: Fitting) -> tuple[DenseVector, Features]:
+def fit_dense_vector(column: Column, fitting: Fitting) -> tuple[DenseVector, Features, float]:
     overrides = fitting.settings.of(column.name)
     read = partial(_grid, fitting.table, column.name)
     statistics = summarise(read, column.width, fitting.rows, fitting.weights)
     scale = fitting.scale(column.name)
     shared = scale != "sample" if overrides.shared_scale is None else overrides.shared_scale
     offsets, divisors = scaling(statistics, scale, np.full(column.width, shared))
-    fills = statistics.mean
-    if isinstance(overrides.impute, float):
-        fills = np.full(column.width, overrides.impute)
-    elif overrides.impute is None and fitting.needs.categories == "codes":
-        fills = np.full(column.width, np.nan)
+    stand_ins = fills([column.name] * column.width, statistics, read, fitting)
     lanes = [
         Lane(column.name, column.name, [name], Kind.CONTINUOUS, *numbers)
-        for name, *numbers in zip(entry_names(column), fills, offsets, divisors, strict=True)
+        for name, *numbers in zip(entry_names(column), stand_ins, offsets, divisors, strict=True)
     ]
-    return DenseVector(column.name, Encoder.of(lanes)), features_of(lanes)
+    return DenseVector(column.name, Encoder.of(lanes)), features_of(lanes), column.width
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,21 +63,21 @@ class SparseVector(Stored):
         X = table.vectors[self.column][rows]
         if self.kept is not None:
             X = X[:, self.kept]
-        X.data[np.isnan(X.data)] = 0
-        return X if sparse else X.toarray()
+        return X if sparse else dense(X)
 
 
 def most_entries(overrides: ColumnSettings, needs: Needs) -> int:
     return overrides.max_features or (_MOST_SPARSE if needs.sparse else _MOST_DENSE)
 
 
-def fit_sparse_vector(column: Column, fitting: Fitting) -> tuple[SparseVector, Features]:
+def fit_sparse_vector(column: Column, fitting: Fitting) -> tuple[SparseVector, Features, float]:
     most = most_entries(fitting.settings.of(column.name), fitting.needs)
     kept = _commonest_entries(column, most, fitting) if column.width > most else None
     entries = range(column.width) if kept is None else kept.tolist()
     names = [f"{column.name}[{entry}]" for entry in entries]
     lane = Lane(column.name, column.name, names)
-    return SparseVector(column.name, kept), features_of([lane])
+    cells = fitting.table.vectors[column.name].size / fitting.table.rows
+    return SparseVector(column.name, kept), features_of([lane]), min(cells, len(names))
 
 
 def _commonest_entries(column: Column, most: int, fitting: Fitting) -> Integers:
