@@ -33,7 +33,7 @@ def settle(raw: Raw, columns: list[Column]) -> list[Column]:
             _note_thousands(raw, column, cells, update["decimal"])
         elif column.type == "number" and decimal == ",":
             update["decimal"] = decimal
-        elif column.type == "datetime" and isinstance(cells, Coded):
+        elif column.type == "datetime" and isinstance(cells, Coded) and cells.seconds is None:
             update["dates"] = _one(_ORDERS, proven_sides(cells.dates)) or dates or column.dates
         if raw.origin.missing:
             update["missing"] = [*column.missing, *raw.origin.missing]
@@ -60,7 +60,7 @@ def _one(choices: tuple[str, str], sides: set[int]) -> str | None:
 def _proofs(raw: Raw, columns: list[Column], kind: str) -> set[int]:
     sides: set[int] = set()
     for column, cells in zip(columns, raw.columns, strict=True):
-        if column.type == kind and isinstance(cells, Coded):
+        if column.type == kind and isinstance(cells, Coded) and cells.seconds is None:
             sides |= proven_sides(cells.numbers if kind == "number" else cells.dates)
     return sides
 

@@ -33,6 +33,9 @@ def convert(cells: Cells, column: Column, origin: Origin, unseen: list[Label]) -
         if column.type == "number":
             return markers.blanked(cells, column)
     distinct = coded(cells)
+    is_moment = column.type == "datetime" and not column.time_of_day
+    if is_moment and distinct.seconds is not None and not markers.words:
+        return distinct.seconds
     try:
         if column.type == "vector":
             vectors = markers.blanked(read_vectors(distinct.values, column), column)
@@ -127,7 +130,11 @@ def _text(cell: Any) -> str | None:
 def _codes(cells: list[Any], column: Column, markers: Markers, unseen: list[Label]) -> list[float]:
     codes: list[float] = []
     later: dict[str, int] = {}
+    exact = {} if markers.words else column.exact_codes
     for cell in cells:
+        if type(cell) in (str, int) and cell in exact:
+            codes.append(exact[cell])
+            continue
         label = label_of(cell)
         key = label_key(label, column.cased)
         code = None if cell is None else column.codes.get(key)

@@ -1,5 +1,6 @@
 """polars frames as raw columns."""
 
+import re
 from collections.abc import Collection
 
 import numpy as np
@@ -18,12 +19,15 @@ _LONG_COLUMN = 100_000
 _MOST_MARKERS = 20
 # Leading zeros, telephone numbers and 64-bit ids.
 _CODE = r"^(?:0\d+|\+\d{10,}|-?\d{16,})$"
+_TIMESTAMP = re.compile(r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:[0-5]\d(?:\.\d{1,6})?Z?$")
 _MAYBE_THOUSANDS = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
 
 
 def raw_of(frame: pl.DataFrame, origin: Origin, spelled: Collection[int]) -> Raw:
     """The text of the `spelled` columns is kept as it is."""
     check_shape(*frame.shape)
+    if frame.is_empty():
+        return Raw(frame.columns, [], 0)
     space: Matrix = np.empty((frame.width, frame.height))
     columns = [
         _cells(series, row, origin.decimal, position in spelled)
@@ -36,7 +40,7 @@ def _cells(series: pl.Series, row: Vector, decimal: DecimalMark | None, spelled:
     kind = series.dtype
     if kind == pl.String:
         plain = None if spelled else _plain_numbers(series, decimal)
-        return _coded(series) if plain is None else _filled(row, plain)
+        return (_timestamps(series) or _coded(series)) if plain is None else _filled(row, plain)
     if kind.is_float() or kind == pl.Null:
         # A float32 0.1 means 0.1 as a label, but is worth its exact value as a number.
         return (
@@ -53,11 +57,26 @@ def _cells(series: pl.Series, row: Vector, decimal: DecimalMark | None, spelled:
         return _filled(row, series.dt.total_microseconds() / 1e6)
     if isinstance(kind, pl.List | pl.Array | pl.Struct):
         return _vectors(series)
-    if isinstance(kind, pl.Datetime) and kind.time_zone:
-        series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-    return _coded(
-        series.cast(pl.String) if kind in (pl.Categorical, pl.Enum, pl.Binary) else series
-    )
+    if isinstance(kind, pl.Datetime):
+        utc = series.dt.cast_time_unit("us").cast(pl.Int64).cast(pl.Datetime("us"))
+        return Coded(utc.to_list(), np.arange(len(utc)), _seconds(utc))
+    is_label = kind in (pl.Categorical, pl.Enum, pl.Binary)
+    return _coded(series.cast(pl.String) if is_label else series)
+
+
+def _timestamps(texts: pl.Series) -> Coded | None:
+    """A column of ISO timestamps, which seldom repeat and so are slow to read one by one."""
+    if not _TIMESTAMP.match(texts[0] or "") or not texts.str.contains(_TIMESTAMP.pattern).all():
+        return None
+    alike = texts.str.strip_suffix("Z").str.replace(" ", "T", literal=True)
+    moments = alike.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f", time_unit="us", strict=False)
+    if moments.null_count() > texts.null_count():
+        return None
+    return Coded(texts.to_list(), np.arange(len(texts)), _seconds(moments))
+
+
+def _seconds(moments: pl.Series) -> Vector:
+    return np.divide(moments.cast(pl.Int64).to_numpy(), 1e6, dtype=np.float64)
 
 
 def _filled(row: Vector, series: pl.Series) -> Vector:

@@ -73,6 +73,8 @@ def infer(
         )
     if wanted in (None, "number") and not isinstance(cells, Coded):
         return Column(name=name, type="number")
+    if wanted is None and isinstance(cells, Coded) and cells.seconds is not None:
+        return Column(name=name, type="datetime")
     subject = _Subject(name, coded(cells), origin, notes)
     if wanted is not None:
         return _as_wanted(subject, wanted)

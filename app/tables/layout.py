@@ -75,6 +75,8 @@ def find_layout(grid: Grid, positions: Sequence[int], request: Request) -> Layou
         notes.append(f"Skipped {lines} above the table. The option `skip` sets how many.")
     if header:
         names = _names(first, body)
+        if options.header is None and any(name[:1].isdigit() and is_typed(name) for name in names):
+            notes.append("The first row was read as names. If it is data, add header=false.")
         return Layout(start + 1, names, len(names), notes)
     if options.header is None:
         notes.append("The first row was read as data. If it names the columns, add header=true.")
@@ -109,7 +111,7 @@ def _is_title(row: Sequence[Any], later: Grid, typical: int) -> bool:
     cells = [(position, cell) for position, cell in enumerate(row) if not is_blank(cell)]
     heads_table = _is_names(later[0], typical)
     if _comment(row) and len(later) > 1:
-        is_header_wide = len(row) - (row[0] == "#") == len(later[-1]) and typical > 1
+        is_header_wide = typical > 1 and len(later[-1]) in (len(row), len(row) - (row[0] == "#"))
         return _comment(later[0]) != _comment(later[-1]) or not is_header_wide or heads_table
     if heads_table and len(set(map(str, row))) < len(row) == len(set(later[0])):
         return _is_names(row, 1) and any(map(is_typed, later[-1]))  # groups of columns
@@ -138,10 +140,12 @@ def _is_header(first: Sequence[Any], body: Grid, schema: Schema | None) -> bool:
     columns = zip(first, zip_longest(*aligned) if body else repeat(()), strict=False)
     words = [(cell, below) for cell, below in columns if is_word(cell)]
     heads = (word for word, below in words if _heads_values(word, below))
-    if any(map(is_typed, first)):
-        # "about 5" among numbers is a slip, not a name.
-        has_name = any(not re.search(r"\d", head) for head in heads)
-        return has_name or _numbers_are_names(first, body)
+    if typed := [cell for cell in first if is_typed(cell)]:
+        # Among numbers in no order, a word is a slip rather than a name, and so is "about 5".
+        names = sum(not re.search(r"\d", head) for head in heads)
+        return (
+            names >= len(typed) or (names > 0 and _ascend(typed)) or _numbers_are_names(first, body)
+        )
     if any(heads):
         return True
     if schema and (has_default_names(schema) or _has_levels(first, schema)):
@@ -159,6 +163,11 @@ def _heads_values(word: str, below: Sequence[Any]) -> bool:
         return False
     typed = sum(map(is_typed, known)) + (0 if label_key(word) in _LONG_FLAGS else len(flags))
     return 2 * typed > len(known)
+
+
+def _ascend(cells: list[Any]) -> bool:
+    values = [(number_readings(cell)[0] or date_readings(cell)[0] or 0.0) for cell in cells]
+    return all(first < second for first, second in pairwise(values))
 
 
 def _has_levels(row: Sequence[Any], schema: Schema) -> bool:
@@ -200,14 +209,8 @@ def _is_run(numbers: list[int]) -> bool:
 
 def _names(header: Sequence[Any], body: Grid) -> list[str]:
     names = ["" if cell is None else " ".join(str(label_of(cell)).split()) for cell in header]
-    widths = Counter(map(len, body))
-    width = widths.most_common(1)[0][0] if body else len(names)
-    if names[0] == "#" and width == len(names) - 1:
+    if names[0] == "#" and body and len(body[0]) == len(names) - 1:
         return names[1:]
     if re.fullmatch(r"# \S+", names[0]):  # as NumPy writes a header
         names[0] = names[0].removeprefix("# ")
-    if width == len(names) + 1 and len(widths) == 1 and len(body) > 1:
-        labels = [row[0] for row in body]
-        if not all(is_blank(row[-1]) for row in body) and len(set(map(str, labels))) == len(labels):
-            return ["", *names]  # R leaves its row labels out of the header
     return names

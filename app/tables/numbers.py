@@ -20,6 +20,7 @@ _DRESSED = re.compile(
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~"))}
 _PLAIN_MARKS = str.maketrans("−–’\u00a0\u202f\u2009", "--'   ") | _FULL_WIDTH
 _NO_MARK = re.compile(r"[-+]?(?:\d+|inf|infinity)", re.IGNORECASE | re.ASCII)
+_PLAIN_POINT = re.compile(r"[-+]?\d*\.(?!\d{3}$)\d+")
 _PADDED = re.compile(r"0\d+|\+\d{10,}")
 
 
@@ -46,6 +47,8 @@ def number_readings(cell: Any) -> Readings:
         text = text.translate(_PLAIN_MARKS)
     if _NO_MARK.fullmatch(text):
         return float(text), float(text)
+    if _PLAIN_POINT.fullmatch(text):
+        return float(text), None
     parts = _DRESSED.fullmatch(text)
     if not parts:
         return UNREADABLE

@@ -21,6 +21,7 @@ class Coded:
 
     values: list[Any]
     index: Integers  # into `values`, for each row
+    seconds: Vector | None = None  # each row's moment, where the format itself settles that
 
     @classmethod
     def of(cls, cells: Sequence[Any]) -> Self:

@@ -9,7 +9,7 @@ import numpy as np
 from app.arrays import Vector
 from app.errors import quoted
 from app.tables.layout import is_typed, is_word
-from app.tables.raw import Cells, Coded, Raw, cell_at, is_vectors
+from app.tables.raw import Cells, Coded, Raw, cell_at, coded, is_vectors
 from app.tables.request import default_name
 from app.tables.words import is_blank
 
@@ -35,7 +35,7 @@ def without_extra_rows(raw: Raw) -> Raw:
         return raw
     raw = _without_repeated_header(raw)
     if raw.names and raw.rows > 3 and _is_units(raw):
-        raw.notes.append(f"{raw.origin.place(0)} was left out: it holds units, not values.")
+        raw.notes.append(f"{raw.origin.place(0)} was left out as part of the header.")
         raw = raw.keeping(np.arange(raw.rows) > 0)
     rows = raw.rows
     while rows > max(2, raw.rows - _MOST_FOOTER_ROWS) and (kind := _footer_kind(raw, rows - 1)):
@@ -50,8 +50,7 @@ def _without_repeated_header(raw: Raw) -> Raw:
         return raw
     repeats = np.ones(raw.rows, bool)
     for name, cells in named:
-        assert isinstance(cells, Coded)
-        repeats &= np.array([str(cell).strip() == name for cell in cells.values])[cells.index]
+        repeats &= np.array([cell == name for cell in coded(cells).values])[coded(cells).index]
         if not repeats.any():
             return raw
     where = raw.origin.place(int(repeats.argmax())).lower()

@@ -13,7 +13,7 @@ from app.tables.formats import scans
 from app.tables.formats.dialect import GAPS, SPACES, Dialect, head_records, proven_decimal, sniff
 from app.tables.formats.rewrite import Body, rewritten
 from app.tables.frames import raw_of
-from app.tables.layout import HEAD_ROWS, find_layout
+from app.tables.layout import HEAD_ROWS, Layout, find_layout
 from app.tables.limits import MOST_PACKING_RATIO, check_growth, check_shape
 from app.tables.numbers import LARGEST_EXACT_INTEGER
 from app.tables.raw import Origin, Raw
@@ -46,6 +46,7 @@ def read_delimited(source: Source, request: Request) -> Raw:
         raise InvalidInput(
             "The file has a header and no rows. If its one line is data, add header=false."
         )
+    layout = _with_row_labels(layout, dialect, [row for _, row in records])
     head = [row for _, row in records if len(row) >= layout.width]
     decimal = options.decimal or _decimal(dialect, head)
     spelled = request.spelled_columns(layout.names, layout.width)
@@ -65,6 +66,16 @@ def read_delimited(source: Source, request: Request) -> Raw:
     mark = "space" if dialect.separator in (SPACES, GAPS) else dialect.separator
     detected = {"separator": mark if layout.width > 1 else None, "header": bool(layout.names)}
     return replace(raw, names=layout.names, notes=layout.notes + body.notes, detected=detected)
+
+
+def _with_row_labels(layout: Layout, dialect: Dialect, rows: list[list[str]]) -> Layout:
+    """R starts each row with a label, which its header leaves out."""
+    labels = {row[0] for row in rows if len(row) == layout.width + 1}
+    is_labelled = len(labels) == len(rows) and any(row[-1] for row in rows)
+    if not (layout.names and is_labelled and dialect.separator.isspace()):
+        return layout
+    notes = [*layout.notes, "The header is one name short, so the first column has none."]
+    return replace(layout, names=["", *layout.names], width=layout.width + 1, notes=notes)
 
 
 def _decimal(dialect: Dialect, head: list[list[str]]) -> DecimalMark | None:

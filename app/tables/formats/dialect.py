@@ -90,7 +90,7 @@ def head_records(dialect: Dialect, lines: list[str]) -> list[tuple[int, list[str
 
 def _evenness(rows: list[list[str]]) -> float:
     """The share of rows that have the commonest width above one."""
-    widths = Counter(len(row) for row in rows if row and not row[0].startswith("#"))
+    widths = Counter(len(row) for row in rows if row and not row[0].startswith("# "))
     split = [count for width, count in widths.items() if width > 1]
     return max(split, default=0) / max(widths.total(), 1)
 

@@ -1,7 +1,7 @@
 """JSON and JSON Lines: rows as objects or lists, or an object of columns."""
 
-import json
 import re
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, repeat
 from typing import Any
@@ -18,6 +18,8 @@ from app.tables.vectors import is_sparse_cell
 
 # In one document, a comma would have to stand between these brackets.
 _SECOND_DOCUMENT = re.compile(rb"[}\]][ \t]*[\r\n]\s*[{\[]")
+# Python writes these, though JSON lacks them. The first branch steps over strings.
+_NOT_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN|-?Infinity')
 _HEAD = 2**20
 _ROW_KEYS = ("rows", "data", "records", "items", "instances", "results")
 
@@ -35,20 +37,18 @@ def read_json(source: Source, request: Request) -> Raw:
 def _load(text: bytes, lines_before: int = 0) -> Any:
     try:
         return orjson.loads(text)
-    except orjson.JSONDecodeError:
-        pass  # Python and Octave write NaN, which only the standard library takes
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
+    except orjson.JSONDecodeError as error:
+        if (strict := _NOT_FINITE.sub(lambda token: token[1] or b"null", text)) != text:
+            return _load(strict, lines_before)
+        if "depth" in error.msg:
+            raise TooLarge(f"The JSON nests more than {MOST_NESTING} deep. Flatten it.") from None
         where = f"Line {lines_before + error.lineno}, character {error.colno}"
         raise InvalidInput(f"{where} is not valid JSON: {error.msg}. Correct it.") from None
-    except (RecursionError, ValueError):
-        raise TooLarge(
-            f"The JSON nests more than {MOST_NESTING} deep, or has an endless number. Flatten it."
-        ) from None
 
 
 def _load_lines(text: bytes) -> list[Any]:
+    with suppress(orjson.JSONDecodeError):
+        return list(map(orjson.loads, text.splitlines()))
     return [_load(line, before) for before, line in enumerate(text.splitlines()) if line.strip()]
 
 

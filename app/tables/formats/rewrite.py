@@ -80,7 +80,7 @@ def _even_rows(
         if len(row) == width:
             short += footer
             footer = []
-        elif row[0].startswith("#"):
+        elif row[0].startswith("# " if len(row) > 1 else "#"):
             continue
         elif any(map(str.strip, row[width:])):
             raise _ragged(line, len(row), width)
