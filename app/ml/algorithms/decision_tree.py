@@ -13,7 +13,7 @@ from app.ml.legend import Legend
 from app.ml.run import Run
 from app.ml.threads import parallel
 from app.ml.trees.ensemble import Ensemble, from_shares
-from app.ml.trees.grow import Tree
+from app.ml.trees.grow import Grower, Tree
 from app.ml.trees.prune import best_price, held_out_errors, pruned
 from app.ml.trees.rules import Wording
 from app.ml.trees.training import MaxBins, TrainingSet, TreeParams, held_out_parts
@@ -64,14 +64,15 @@ class DecisionTree(Estimator[DecisionTreeParams]):
     def fit(cls, data: Data, params: DecisionTreeParams, run: Run) -> Self:
         training = TrainingSet.of(data, params, run)
         limits = params.limits(min_leaf_rows=1 + data.count // _ROWS_PER_LEAF_ROW)
+        grower = Grower(training.bins, training.outputs, limits)
         chooses = params.pruning is None and not (params.max_depth or params.max_leaves)
         parts = held_out_parts(data, _FOLDS, run) if chooses else []
 
-        def grow(held: Mask) -> tuple[Tree, Vector | None]:
+        def grow(held: Mask) -> tuple[Tree, Vector]:
             rows = np.flatnonzero(~held & (training.weights > 0))
-            tree = training.grower(limits).grow(rows, training.targets, training.weights)
+            tree = grower.grow(rows, training.targets, training.weights)
             if not held.any():
-                return tree, None
+                return tree, np.empty(0)
             return tree, held_out_errors(training, tree, np.flatnonzero(held))
 
         run.report(0.2)

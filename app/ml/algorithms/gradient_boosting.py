@@ -124,6 +124,7 @@ class GradientBoosting(Estimator[GradientBoostingParams]):
         if held_out and large:
             booster = start(held_out[0])
             rounds = _best_round([booster], rounds, run)
+            del run.history["cost"][rounds:]
         else:
             if held_out:
                 rounds = _best_round(list(map(start, held_out)), rounds, run.trial(0.0, 0.8))

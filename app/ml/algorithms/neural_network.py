@@ -16,7 +16,6 @@ from app.ml.legend import Legend, Task
 from app.ml.network.layers import (
     Activation,
     Layer,
-    forward,
     layers_of,
     parameter_count,
     random_start,
@@ -27,7 +26,6 @@ from app.ml.network.stopping import EarlyStopping
 from app.ml.optimize.line_search import Problem, State
 from app.ml.optimize.losses import LOGISTIC, SOFTMAX, SQUARED
 from app.ml.optimize.solvers import LBFGS_MEMORY, follow, iterates, overflow, starting_state
-from app.ml.probabilities import from_scores, likeliest
 from app.ml.run import Run
 from app.ml.standardise import centre_and_spread
 
@@ -36,6 +34,8 @@ _SMALL, _TINY = 100, 20
 _L2, _TINY_L2, _L2_CHOICES = 0.3, 0.001, (3.0, 0.3, 0.03)
 _L2_FOLDS = 3
 _TINY_RESTARTS = 5
+# Beyond this, squared gradients overflow single precision.
+_HOPELESS_COST = 1e30
 _HELD_OUT_FOLDS = 8
 _PATIENCE_STEPS, _PATIENCE_EPOCHS, _PATIENCE_ITERATIONS = 150, 4, 25
 _RATES = {"adam": 0.003, "sgd": 0.05}
@@ -64,7 +64,7 @@ class NeuralNetworkParams(Params):
         None, description="By default, as the target suggests."
     )
     hidden_layers: list[Annotated[int, Field(ge=1, le=10_000)]] = Field(
-        [100], max_length=20, description="Units in each hidden layer. None gives a linear model."
+        [128], max_length=20, description="Units in each hidden layer. [] is a linear model."
     )
     activation: Activation = Field("relu", description="What each hidden unit applies to its sum.")
     solver: Literal["auto", "lbfgs", "gradient_descent", "sgd", "adam"] = Field(
@@ -98,8 +98,8 @@ class NeuralNetworkParams(Params):
     )
     early_stopping: bool | None = Field(
         None,
-        description="Hold out an eighth of the rows, stop when their loss stops falling, and finish "
-        f"on all rows. By default on from {_SMALL} rows, unless `tolerance` is 0.",
+        description="Hold out an eighth of the rows, stop when their error stops falling, and "
+        f"finish on all rows. By default on from {_SMALL} rows, unless `tolerance` is 0.",
     )
     check_gradient: bool = Field(
         False,
@@ -128,6 +128,10 @@ class NeuralNetworkParams(Params):
         return 8.0 * (cells + 2 * shape.rows * shape.cells_per_row)
 
 
+# For fits that only serve a choice.
+_QUICK = NeuralNetworkParams(solver="lbfgs", max_iterations=60, tolerance=1e-3)
+
+
 @dataclass(frozen=True, eq=False)
 class NeuralNetwork(Estimator[NeuralNetworkParams]):
     architecture: Architecture
@@ -140,8 +144,8 @@ class NeuralNetwork(Estimator[NeuralNetworkParams]):
         params = params.model_copy(update={"solver": params.solver_for(data.count)})
         objective = NetworkObjective(data, _architecture(data, params), params.l2 or 0.0)
         if params.l2 is None:
-            objective = replace(objective, l2=_choose_l2(objective, params, run.trial(0.0, 0.1)))
-        start = _best_start(objective, params, run.trial(0.1, 0.1))
+            objective = replace(objective, l2=_choose_l2(objective, params, run.trial(0.0, 0.0)))
+        start = _best_start(objective, params, run.trial(0.0, 0.0))
         report: dict[str, Any] = {"solver": params.solver}
         if params.check_gradient:
             report["gradient_check"] = check_gradient(objective, start, run.random())
@@ -149,7 +153,7 @@ class NeuralNetwork(Estimator[NeuralNetworkParams]):
         if stops_early is None:
             stops_early = data.count >= _SMALL and params.tolerance > 0
         train = _train_until_overfit if stops_early else _train
-        point = train(objective, start, params, run.part(0.1, 1.0))
+        point = train(objective, start, params, run)
         report |= {"iterations": len(run.history.get("cost", [])), "cost": objective.cost(point)}
         return cls(objective.architecture, point, objective.l2, report)
 
@@ -158,15 +162,7 @@ class NeuralNetwork(Estimator[NeuralNetworkParams]):
         return layers_of(self.parameters, self.architecture.sizes)
 
     def predict(self, X: Design) -> Prediction:
-        architecture = self.architecture
-        starts = range(0, X.shape[0], CHUNK_ROWS)
-        chunks = [X[start : start + CHUNK_ROWS] for start in starts] if len(starts) > 1 else [X]
-        scores = np.concatenate(
-            [forward(self.layers, architecture.activation, chunk)[-1] for chunk in chunks]
-        )
-        if architecture.loss == SQUARED:
-            return Prediction(scores[:, 0] * architecture.target_scale + architecture.target_offset)
-        return likeliest(from_scores(scores, architecture.positive))
+        return self.architecture.predict(self.layers, X)
 
     def summary(self, legend: Legend) -> dict[str, Any]:
         return {
@@ -195,14 +191,15 @@ def _choose_l2(objective: NetworkObjective, params: NeuralNetworkParams, run: Ru
     if not _TINY <= data.count < _SMALL:
         return _TINY_L2 if data.count < _TINY else _L2
     folds, start = inner_folds(data, _L2_FOLDS, run.seed), _best_start(objective, params, run)
-    quick = NeuralNetworkParams(solver="lbfgs", max_iterations=60, tolerance=1e-3)
 
     def held_out_cost(l2: float, fold: int) -> float:
         training = replace(objective, data=data.subset(folds != fold), l2=l2)
         held_out = replace(objective, data=data.subset(folds == fold), l2=0.0)
-        return held_out.cost(_train(training, start, quick, run.trial(0.0, 0.0)))
+        return held_out.cost(_train(training, start, _QUICK, run))
 
-    used = np.unique(folds[folds >= 0])
+    used = np.unique(folds[(folds >= 0) & (data.weights > 0)])
+    if len(used) < 2:
+        return _L2
     return min(_L2_CHOICES, key=lambda l2: sum(held_out_cost(l2, fold) for fold in used))
 
 
@@ -212,12 +209,11 @@ def _best_start(objective: NetworkObjective, params: NeuralNetworkParams, run: R
     tries = _TINY_RESTARTS if objective.data.count < _TINY else 1
     starts = [random_start(sizes, params.activation, random) for _ in range(tries)]
     with np.errstate(all="ignore"):
-        if not objective.cost(starts[0]) < 1e30:
+        if not objective.cost(starts[0]) < _HOPELESS_COST:
             raise overflow()
     if tries == 1:
         return starts[0]
-    quick = NeuralNetworkParams(solver="lbfgs", max_iterations=60, tolerance=1e-3)
-    return min(starts, key=lambda start: objective.cost(_train(objective, start, quick, run)))
+    return min(starts, key=lambda start: objective.cost(_train(objective, start, _QUICK, run)))
 
 
 def _train(
@@ -262,14 +258,14 @@ def _train_until_overfit(
     """Then go on briefly with all rows, at a fading rate that settles the noise of mini-batches."""
     data = objective.data
     held = inner_folds(data, _HELD_OUT_FOLDS, run.seed) == _HELD_OUT_FOLDS - 1
-    if not held.any():
+    if not (data.weights[held].any() and data.weights[~held].any()):
         run.note("There are too few rows to hold some out, so the network did not stop early.")
         return _train(objective, start, params, run)
     patience = _PATIENCE_ITERATIONS
     if params.solver in _RATES:
         steps = data.count // _batch_size(params, data.count)
         patience = max(_PATIENCE_EPOCHS, _PATIENCE_STEPS // steps)
-    stopping = EarlyStopping(replace(objective, data=data.subset(held), l2=0.0), patience, start)
+    stopping = EarlyStopping(data.subset(held), objective.architecture, patience, start)
     _train(replace(objective, data=data.subset(~held)), start, params, run.part(0.0, 0.8), stopping)
     finish = params.model_copy(update={"max_iterations": stopping.best_iteration // 2 + 1})
     return _train(objective, stopping.best_point, finish, run.part(0.8, 1.0), fading=True)

@@ -12,9 +12,9 @@ from app.ml.data import Data
 from app.ml.estimator import Estimator, Prediction, Shape
 from app.ml.legend import Legend
 from app.ml.run import Run
-from app.ml.threads import CORES, parallel
+from app.ml.threads import parallel
 from app.ml.trees.ensemble import Ensemble, from_shares
-from app.ml.trees.grow import Tree
+from app.ml.trees.grow import Grower, Tree
 from app.ml.trees.training import TrainingSet, TreeParams
 
 # Leaves grow with the table, which keeps a forest's size within bounds.
@@ -65,17 +65,15 @@ class RandomForest(Estimator[RandomForestParams]):
         usual = _REGRESSION_SHARE if training.positive is None else 1 / math.sqrt(width)
         tried = max(1, round(width * (params.feature_share or usual)))
         limits = params.limits(1 + data.count // _ROWS_PER_LEAF_ROW, tried)
-        idle = [training.grower(limits) for _ in range(CORES)]
+        grower = Grower(training.bins, training.outputs, limits)
         usable = np.flatnonzero(training.weights > 0)
 
         def grow(number: int) -> Tree:
             random = run.random(_FIRST_TREE_STREAM + number)
             drawn = usable[random.integers(len(usable), size=len(usable))]
             weights = np.bincount(drawn, minlength=data.count) * training.weights
-            grower, seed = idle.pop(), int(random.integers(2**62))
-            tree = grower.grow(np.flatnonzero(weights > 0), training.targets, weights, seed=seed)
-            idle.append(grower)
-            return tree
+            rows, seed = np.flatnonzero(weights > 0), int(random.integers(2**62))
+            return grower.grow(rows, training.targets, weights, seed=seed)
 
         trees = []
         for tree in parallel(grow, range(params.trees)):

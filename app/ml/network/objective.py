@@ -8,6 +8,7 @@ import numpy as np
 
 from app.arrays import Array, Design, Vector
 from app.ml.data import Block, Data
+from app.ml.estimator import Prediction
 from app.ml.network.layers import (
     Activation,
     Layer,
@@ -18,6 +19,8 @@ from app.ml.network.layers import (
     to_slopes,
     weight_count,
 )
+from app.ml.optimize.losses import SQUARED
+from app.ml.probabilities import from_scores, likeliest
 from app.ml.stored import Stored
 
 CHUNK_ROWS = 1024
@@ -42,6 +45,14 @@ class Architecture(Stored):
 
     def targets(self, y: Vector) -> Vector:
         return y / self.target_scale - self.target_offset / self.target_scale
+
+    def predict(self, layers: list[Layer], X: Design) -> Prediction:
+        starts = range(0, X.shape[0], CHUNK_ROWS)
+        chunks = [X[start : start + CHUNK_ROWS] for start in starts] if len(starts) > 1 else [X]
+        scores = np.concatenate([forward(layers, self.activation, each)[-1] for each in chunks])
+        if self.loss == SQUARED:
+            return Prediction(scores[:, 0] * self.target_scale + self.target_offset)
+        return likeliest(from_scores(scores, self.positive))
 
     def backpropagate(
         self,
@@ -116,7 +127,8 @@ def check_gradient(
 ) -> dict[str, Any]:
     """Compare backpropagation with two-sided differences, on some rows and some of every array."""
     data, sizes = objective.data, objective.architecture.sizes
-    chosen = random.permutation(data.count) < _CHECKED_ROWS
+    chosen = np.zeros(data.count, np.bool_)
+    chosen[random.permutation(np.flatnonzero(data.weights))[:_CHECKED_ROWS]] = True
     sample = replace(objective, data=data.subset(chosen), l2=objective.l2 * chosen.mean())
     sample = replace(sample, exact=True)
     places = np.concatenate(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.arrays import Array, Design, Integers, Mask, Matrix, Vector
+from app.arrays import Array, Design, Mask, Matrix, Vector
 from app.ml.data import Block, Data
 from app.ml.kernel import kernel
 from app.ml.run import Run
@@ -106,7 +106,7 @@ def _ranges(values: Vector, most: int) -> tuple[Vector, Vector]:
     return np.append(ordered[firsts], np.inf), np.append(ordered[lasts], np.inf)
 
 
-def _encode_block(block: Block, inputs: Inputs, starts: Integers, edges: Vector) -> Array:
+def _encode_block(block: Block, inputs: Inputs, starts: Array, edges: Vector) -> Array:
     codes = np.empty((len(inputs.columns), len(block.y)), np.uint16)
     for chunk in _chunks(block.X, inputs):
         _encode(inputs.apply(block.X[chunk]), starts, edges, codes, chunk.start)

@@ -16,7 +16,7 @@ import numpy as np
 from app.arrays import Array, Integers, Mask, Matrix, Vector
 from app.ml.kernel import kernel
 from app.ml.optimize.losses import LOGISTIC, SQUARED, pointwise, softmax_loss
-from app.ml.threads import CORES, parallel
+from app.ml.threads import parallel
 from app.ml.trees.grow import Grower, Tree, leaves_of
 from app.ml.trees.splits import Limits
 from app.ml.trees.training import TrainingSet
@@ -26,6 +26,7 @@ Result = TypeVar("Result")
 _Draw = tuple[Integers, Integers]  # rows and inputs
 
 _LEAST_CURVATURE = 1e-6
+_ABSENT_CLASS_ROWS = 0.1
 # In log odds. Where the loss is nearly flat, Newton's step is far too long.
 _LONGEST_STEP = 5.0
 # Below this, handing work to threads costs more than it saves.
@@ -56,15 +57,14 @@ class Booster:
         weights = training.weights * ~held
         self.base = _first_scores(training, weights)
         self.usable = np.flatnonzero(weights > 0)
+        self.loss_unit = training.scale * training.scale
         self.total_weight = float(weights.sum())
         count, outputs = len(held), training.outputs
         self.scores = np.tile(self.base, (count, 1))
         # Each tree is a weighted least-squares fit to its output's Newton steps.
         self.steps, self.curvatures = np.empty((2, outputs, count))
         self.shared = training.bins.by_row.size * outputs >= _SHARED_CELLS
-        self.idle = [
-            Grower(training.bins, 1, recipe.limits) for _ in range(CORES if self.shared else 1)
-        ]
+        self.grower = Grower(training.bins, 1, recipe.limits)
         chunks = 2 * -(-count // (2 * _CHUNK_ROWS)) if self.shared else 1
         self.chunks = [(count * n // chunks, count * (n + 1) // chunks) for n in range(chunks)]
         self.trees: list[Tree] = []  # by round, then output, then draw
@@ -94,9 +94,7 @@ class Booster:
 
     def _grow(self, job: tuple[int, _Draw]) -> Tree:
         output, (rows, inputs) = job
-        grower = self.idle.pop()
-        tree = grower.grow(rows, self.steps[output], self.curvatures[output], inputs)
-        self.idle.append(grower)
+        tree = self.grower.grow(rows, self.steps[output], self.curvatures[output], inputs)
         if self.loss != SQUARED:
             np.maximum(np.minimum(tree.values, _LONGEST_STEP), -_LONGEST_STEP, out=tree.values)
         return tree
@@ -104,7 +102,7 @@ class Booster:
     def _add(self, trees: list[Tree]) -> tuple[float, float]:
         losses = self._each(partial(self._add_to_chunk, trees), self.chunks)
         trained, held_out = map(sum, zip(*losses, strict=True))
-        return trained / self.total_weight, held_out
+        return trained / self.total_weight * self.loss_unit, held_out
 
     def _add_to_chunk(self, trees: list[Tree], chunk: tuple[int, int]) -> tuple[float, float]:
         training, (start, stop) = self.training, chunk
@@ -122,7 +120,8 @@ def _first_scores(training: TrainingSet, weights: Vector) -> Vector:
     if training.positive is None:
         return np.array([np.average(training.targets, weights=weights)])
     classes = training.targets.astype(np.int64)
-    logs: Vector = np.log(np.bincount(classes, weights, max(training.outputs, 2)) + 0.5)
+    totals = np.bincount(classes, weights, max(training.outputs, 2))
+    logs: Vector = np.log(np.maximum(totals, _ABSENT_CLASS_ROWS))
     return np.diff(logs) if training.outputs == 1 else logs - logs.mean()
 
 

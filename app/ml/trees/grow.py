@@ -4,6 +4,7 @@ A tree grows on one thread, from start to end inside one kernel; callers grow se
 A large node keeps its histogram, so that its larger child's is a subtraction away.
 """
 
+import threading
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -39,8 +40,8 @@ class _Space(NamedTuple):
     spare_rows: Array
 
 
-class Grower:
-    """The memory in which one thread grows one tree after another."""
+class Grower(threading.local):
+    """The memory in which trees grow, one after another. Each thread gets its own."""
 
     def __init__(self, bins: Bins, outputs: int, limits: Limits) -> None:
         self.bins, self.limits = bins, limits
@@ -100,8 +101,9 @@ def _grow(
     # Below this many rows, filling a histogram anew costs less than subtracting and clearing one.
     worth_keeping = histograms.shape[1] // len(inputs) // 2
     nodes[0]["stop"] = len(rows)
-    count, waiting_count = np.int64(1), np.int64(0)
-    small = large = np.int64(0)
+    # Numba would compile each callee a second time for a bare literal.
+    small = large = waiting_count = zero = int(np.int64(0))
+    count = zero + 1
     while True:
         # The larger child holds its parent's histogram until the smaller's is taken from it.
         whole = nodes[large]["slot"]
@@ -120,7 +122,7 @@ def _grow(
                         histograms[np.uint32(whole), cell] -= part[cell]
                 elif owed:
                     _release(nodes[large], histograms, free)
-            cells, fresh, first = histograms[node["slot"]], node["slot"] == _NOT_KEPT, np.int64(0)
+            cells, fresh, first = histograms[node["slot"]], node["slot"] == _NOT_KEPT, zero
             # Where the inputs drawn allow no split, more are drawn.
             while splits and not found and first < len(inputs):
                 tried = inputs[first : first + limits.inputs_tried]
@@ -136,7 +138,7 @@ def _grow(
         start = middle = stop = 0
         while not start < middle < stop:
             if waiting_count == 0:
-                return int(count)
+                return count
             parent = nodes[_next_to_split(nodes, waiting, waiting_count, limits)]
             waiting_count -= 1
             start = middle = parent["start"]

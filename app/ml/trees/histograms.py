@@ -5,7 +5,7 @@ The channels are [Σ weight, Σ weight·target]; with many classes, the weight a
 
 import numpy as np
 
-from app.arrays import Array, Matrix, Vector
+from app.arrays import Array, Vector
 from app.ml.kernel import kernel
 from app.ml.trees.bins import Bins
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy
 
-from app.arrays import Array, Design, Integers, Matrix, Sparse, Vector
+from app.arrays import Array, Design, Integers, Matrix, Vector
 from app.ml.data import Block, Data
 from app.ml.evaluate.splits import inner_folds
 from app.ml.kernel import kernel
@@ -126,7 +126,7 @@ def _telling_columns(data: Data, targets: Vector) -> Integers:
     return np.sort(np.lexsort((shifts, favoured))[-MOST_SPARSE_COLUMNS:])
 
 
-def _presence(block: Block) -> Sparse:
+def _presence(block: Block) -> Design:
     return block.X != 0
 
 

@@ -41,7 +41,8 @@ def held_out_errors(training: TrainingSet, tree: Tree, rows: Integers) -> Vector
     as_leaves = (tree.values * (tree.values * sums[:, :1] - 2 * sums[:, 1:])).sum(axis=1)
     kept, prices = np.empty(count, np.bool_), _prices(training) * tree.weights[0]
     errors = [_choose_splits(tree.nodes, price, as_leaves.copy(), kept) for price in prices]
-    return np.maximum(np.array(errors) + squares, 0.0)
+    totals: Vector = np.maximum(np.array(errors) + squares, 0.0)
+    return totals
 
 
 def best_price(training: TrainingSet, errors: Sequence[Vector]) -> float:
@@ -52,7 +53,8 @@ def best_price(training: TrainingSet, errors: Sequence[Vector]) -> float:
 
 
 def _prices(training: TrainingSet) -> Vector:
-    return _PRICES * (float(training.targets.var()) if training.outputs == 1 else 1.0)
+    prices: Vector = _PRICES * (training.targets.var() if training.outputs == 1 else 1.0)
+    return prices
 
 
 @kernel

@@ -44,7 +44,8 @@ class Wording:
         """Level by level, so that a tree too large to read loses only its finest branches."""
         root: dict[str, Any] = {}
         queue: deque[tuple[int, int, dict[str, Any], dict[int, _Condition]]]
-        queue, rules = deque([(0, 0, root, {})]), []
+        queue = deque([(0, 0, root, {})])
+        rules: list[tuple[int, str]] = []
         while queue:
             index, depth, shown, path = queue.popleft()
             shown |= {"rows": int(self.rows[index]), **self._answer(index)}
@@ -84,7 +85,7 @@ class Wording:
         return f"{opening} {self.legend.target.name or 'target'} = {answer} ({support}{more})"
 
     def _name(self, tested: int) -> str:
-        return self.legend.features.names[self.tree.inputs.columns[tested]]
+        return self.legend.features.names[int(self.tree.inputs.columns[tested])]
 
     def _sides(self, index: int) -> tuple[_Condition, _Condition]:
         node, features = self.tree.nodes[index], self.legend.features

@@ -78,7 +78,8 @@ def search(
     empty = 0.0 if wipe else _ROUNDING * totals[0]
     best = floor = unsplit * (1.0 - _ROUNDING) - 1e-300
     for index in inputs:
-        first, missing = np.int64(bins.starts[index]), np.int64(bins.starts[index + 1]) - 1
+        first = int(np.int64(bins.starts[index]))
+        missing = int(np.int64(bins.starts[index + 1])) - 1
         if 2 * len(rows) < missing - first:
             count = _bins_of_rows(bins.by_row, index, rows, first, missing, marks, order)
         else:

@@ -16,7 +16,7 @@ from app.ml.run import Run
 from app.ml.standardise import centre_and_spread
 from app.ml.threads import CORES
 from app.ml.trees.bins import SAMPLE_CELLS, Bins, make_bins
-from app.ml.trees.grow import KEPT_HISTOGRAM_BYTES, UNLIMITED, Grower
+from app.ml.trees.grow import KEPT_HISTOGRAM_BYTES, UNLIMITED
 from app.ml.trees.inputs import MOST_SPARSE_COLUMNS, Inputs, fit_inputs
 from app.ml.trees.splits import GROWING, Limits
 
@@ -104,9 +104,6 @@ class TrainingSet:
         bins = make_bins(data, inputs, stand_ins, params.max_bins, run)
         positive = None if target.task == "regression" else target.positive
         return cls(inputs, bins, y, weights / weights.mean(), outputs, offset, scale, positive)
-
-    def grower(self, limits: Limits) -> Grower:
-        return Grower(self.bins, self.outputs, limits)
 
 
 def held_out_parts(data: Data, folds: int, run: Run) -> list[Mask]:
