@@ -1,17 +1,20 @@
 """Probabilities from a classifier's scores, by Platt scaling (1999) with a slope and no offset.
 
 An offset would move the boundary, and the likeliest class would then not always be the one that
-the scores choose. With many classes the slope is the inverse of a softmax temperature.
+the scores choose. With many classes the slope is the inverse of a softmax temperature, and offsets
+may share out the probability that is left to the classes not chosen.
 """
 
 from collections.abc import Callable
 
 import numpy as np
 
-from app.arrays import Mask, Matrix, Vector
+from app.arrays import Integers, Mask, Matrix, Vector
 from app.ml.data import Block, Data
 from app.ml.evaluate.splits import inner_folds
 from app.ml.linear import LinearWeights
+from app.ml.optimize.solvers import minimize
+from app.ml.probabilities import softmax
 from app.ml.run import Run
 
 _MOST_FOLDS = 3
@@ -23,6 +26,8 @@ _ROWS_PER_WEIGHT = 20
 _LEAST_SLOPE = 1e-3
 _MOST_STEPS = 50
 _SLOPE_TOLERANCE = 1e-4
+_OFFSET_TOLERANCE = 1e-5
+_LEAD = 1e-3
 
 
 def calibration_folds(data: Data, seed: int, linear: bool) -> list[Mask]:
@@ -40,8 +45,9 @@ def calibration_folds(data: Data, seed: int, linear: bool) -> list[Mask]:
 
 def fit_slope(scores: Matrix, y: Vector, weights: Vector, positive: int) -> float:
     """The factor above 0 that makes `from_scores(factor * scores, positive)` fit `y` best."""
-    every = slice(None, None, len(y) // _MOST_ROWS_USED + 1)
-    scores, labels, weights = scores[every], y[every].astype(np.int64), weights[every]
+    if not weights.any():
+        return 1.0
+    scores, labels, weights = _thinned(scores, y, weights)
     by_class = np.ascontiguousarray(scores.T)
     if len(by_class) == 1:
         by_class = np.outer(np.arange(2) == positive, scores)
@@ -50,11 +56,55 @@ def fit_slope(scores: Matrix, y: Vector, weights: Vector, positive: int) -> floa
     if not unit > 0:
         return 1.0
     gaps /= unit
-    # Platt's targets stop short of certainty, which keeps the slope finite on separable rows.
-    doubt = 1 / (np.bincount(labels)[labels] + 2)
-    own = gaps[labels, np.arange(len(labels))]
-    wanted = (1 - doubt) * own + doubt * (gaps.sum(axis=0) - own) / (len(gaps) - 1)
-    return _matching_slope(gaps, float(weights @ wanted), weights) / unit
+    wanted = float(weights @ (_targets(labels, len(gaps)).T * gaps).sum(axis=0))
+    return _matching_slope(gaps, wanted, weights) / unit
+
+
+def fit_offsets(scores: Matrix, y: Vector, weights: Vector, slope: float) -> tuple[float, Vector]:
+    """A slope, starting from this one, and an offset for each of many classes, for `shifted`.
+
+    A class that its own score cannot tell from the rest scores alike on all rows, however rare it
+    is, and a slope alone would give it far too much probability.
+    """
+    scores, labels, weights = _thinned(scores, y, weights)
+    gaps = slope * (scores - scores.max(axis=1, keepdims=True))
+    targets, weights = _targets(labels, gaps.shape[1]), weights / weights.mean()
+
+    def cost(point: Vector) -> tuple[float, Vector]:
+        """Log loss, with a standard normal prior on the offsets and on the log of the factor."""
+        scaled = np.exp(point[0]) * gaps
+        chances = softmax(scaled + point[1:])
+        errors = chances - targets
+        loss = -weights @ (targets * np.log(chances + np.finfo(float).tiny)).sum(axis=1)
+        gradient = np.append(weights @ (errors * scaled).sum(axis=1), weights @ errors) + point
+        return float(loss + point @ point / 2) / len(gaps), gradient / len(gaps)
+
+    start = np.zeros(1 + gaps.shape[1])
+    found = minimize(
+        cost, start, "lbfgs", Run(), max_iterations=_MOST_STEPS, tolerance=_OFFSET_TOLERANCE
+    )
+    return slope * float(np.exp(found.point[0])), found.point[1:]
+
+
+def shifted(scores: Matrix, offsets: Vector) -> Matrix:
+    """Scores plus offsets, except that each row's best class is kept in the lead."""
+    moved: Matrix = scores - scores.max(axis=1, keepdims=True) + offsets
+    moved[np.arange(len(moved)), scores.argmax(axis=1)] = moved.max(axis=1) + _LEAD
+    return moved
+
+
+def _thinned(scores: Matrix, y: Vector, weights: Vector) -> tuple[Matrix, Integers, Vector]:
+    """At most so many rows with weight, drawn at random since labels may come in a pattern."""
+    rows = np.flatnonzero(weights)
+    if len(rows) > _MOST_ROWS_USED:
+        rows = np.random.default_rng(0).choice(rows, _MOST_ROWS_USED, replace=False)
+    return scores[rows], y[rows].astype(np.int64), weights[rows]
+
+
+def _targets(labels: Integers, classes: int) -> Matrix:
+    """Platt's targets stop short of certainty, which keeps the slope finite on separable rows."""
+    doubt = 1 / (np.bincount(labels)[labels, None] + 2)
+    return np.where(labels[:, None] == np.arange(classes), 1 - doubt, doubt / (classes - 1))
 
 
 def _matching_slope(gaps: Matrix, wanted: float, weights: Vector) -> float:

@@ -6,9 +6,9 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import ConfigDict, Field, model_validator
 
-from app.arrays import Design, Matrix
+from app.arrays import Design, Matrix, Vector
 from app.errors import InvalidInput, quoted
-from app.ml.calibration import fit_with_slope
+from app.ml.calibration import fit_with_slope, shifted
 from app.ml.data import Block, Data
 from app.ml.estimator import Estimator, Needs, Params, Prediction, Shape
 from app.ml.legend import Features, Kind, Legend
@@ -40,6 +40,8 @@ class SvmParams(Params):
 
     The linear kernel suits text, many features or many rows. The others draw curved boundaries, in
     time that grows with about the square of the rows; their memory grows only in step with them.
+    With many classes each is set against all the rest, which one straight boundary does poorly for
+    a class that lies between others: prefer the gaussian kernel or logistic regression there.
     Probabilities are fitted to held-out rows, and the likeliest class is always the predicted one.
     """
 
@@ -138,6 +140,7 @@ class Svm(Estimator[SvmParams]):
     linear: LinearWeights | None
     expansion: Expansion | None
     slope: float  # turns scores into log odds
+    offsets: Vector | None  # with many classes, and not after sgd
     positive: int
     support_vectors: int
     dual_objective: float | None  # summed over the machines; not known after sgd
@@ -156,13 +159,14 @@ class Svm(Estimator[SvmParams]):
         _check_values(X, params.kernel, features)
         training = params.training(data.count)
         if params.kernel == "linear" or params.kernel == "string":
-            linear, machines, slope = fit_weights(X, data, training, run)
+            linear, trained = fit_weights(X, data, training, run)
         else:
             kernel = params.kernel, params.sigma, params.degree or _CUBIC
-            expansion, machines, slope = fit_expansion(X, data, *kernel, training, run)
-        support = int(np.any([machine.alphas > 0 for machine in machines], axis=0).sum())
-        objective = sum(machine.dual_objective() for machine in machines)
-        return cls(linear, expansion, slope, data.legend.target.positive, support, objective)
+            expansion, trained = fit_expansion(X, data, *kernel, training, run)
+        support = int(np.any([machine.alphas > 0 for machine in trained.machines], axis=0).sum())
+        objective = sum(machine.dual_objective() for machine in trained.machines)
+        calibration = trained.slope, trained.offsets, data.legend.target.positive
+        return cls(linear, expansion, *calibration, support, objective)
 
     @classmethod
     def _fit_by_sgd(cls, data: Data, params: SvmParams, run: Run) -> Self:
@@ -179,7 +183,9 @@ class Svm(Estimator[SvmParams]):
 
         linear, slope = fit_with_slope(descend, data, run)
         positive = data.legend.target.positive
-        return cls(linear, None, slope, positive, data.sum(_within_margin, linear, positive), None)
+        return cls(
+            linear, None, slope, None, positive, data.sum(_within_margin, linear, positive), None
+        )
 
     @property
     def predicts_slowly(self) -> bool:  # type: ignore[override]
@@ -191,7 +197,10 @@ class Svm(Estimator[SvmParams]):
         return model.scores(X)
 
     def predict(self, X: Design) -> Prediction:
-        return likeliest(from_scores(self.slope * self.scores(X), self.positive))
+        scores = self.slope * self.scores(X)
+        if self.offsets is not None:
+            scores = shifted(scores, self.offsets)
+        return likeliest(from_scores(scores, self.positive))
 
     def summary(self, legend: Legend) -> dict[str, Any]:
         summary = {"support_vectors": self.support_vectors, "dual_objective": self.dual_objective}

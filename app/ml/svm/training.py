@@ -9,7 +9,7 @@ import numpy as np
 import scipy
 
 from app.arrays import Design, Mask, Matrix, Vector
-from app.ml.calibration import calibration_folds, fit_slope
+from app.ml.calibration import calibration_folds, fit_offsets, fit_slope
 from app.ml.data import Data
 from app.ml.linear import LinearWeights
 from app.ml.pairwise import Points
@@ -38,12 +38,22 @@ _MOST_FILLED_FOR_SPARSE = 0.15
 
 
 @dataclass(frozen=True)
+class Trained:
+    machines: list[Machine]
+    slope: float
+    offsets: Vector | None
+
+    def intercepts(self) -> Vector:
+        return np.array([machine.intercept() for machine in self.machines])
+
+
+@dataclass(frozen=True)
 class Training:
     c: float
     tolerance: float
     iterations: int
 
-    def fit(self, solver: Solver, data: Data, run: Run) -> tuple[list[Machine], float]:
+    def fit(self, solver: Solver, data: Data, run: Run) -> Trained:
         """The fit on all rows carries on from the last fold's, so calibration costs little."""
         target, y, weights = data.legend.target, data.y, data.weights
         classes = [target.positive] if target.binary else range(len(target.classes))
@@ -69,7 +79,11 @@ class Training:
             )
         scored = np.concatenate([np.flatnonzero(held) for held in folds] or [np.arange(len(y))])
         all_scores = np.concatenate(scores) if folds else _scores(machines, np.full(len(y), True))
-        return machines, fit_slope(all_scores, y[scored], weights[scored], target.positive)
+        evidence = all_scores, y[scored], weights[scored]
+        slope = fit_slope(*evidence, target.positive)
+        if target.binary or not weights[scored].any():
+            return Trained(machines, slope, None)
+        return Trained(machines, *fit_offsets(*evidence, slope))
 
     def _solve(self, solver: Solver, machines: list[Machine], tolerance: float, run: Run) -> None:
         """Take all machines forward together, so that this thread can report between steps."""
@@ -107,7 +121,7 @@ class _Relay:
 
 def fit_weights(
     X: Design, data: Data, training: Training, run: Run
-) -> tuple[LinearWeights, list[Machine], float]:
+) -> tuple[LinearWeights, Trained]:
     """`X` is a copy of the data's rows, which this may change."""
     narrow = data.width <= _MOST_FEATURES_FOR_NEWTON
     if not narrow and isinstance(X, np.ndarray):
@@ -115,14 +129,14 @@ def fit_weights(
     centre = _centre(X)
     if narrow:
         tolerance = max(training.tolerance * _NEWTON_ACCURACY, _FINEST_TOLERANCE)
-        machines, slope = replace(training, tolerance=tolerance).fit(Newton.of(X), data, run)
+        trained = replace(training, tolerance=tolerance).fit(Newton.of(X), data, run)
     else:
         descent = CoordinateDescent(Points(X), run)
         solver = _Relay(descent) if data.width <= _MOST_FEATURES_FOR_RELAY else descent
-        machines, slope = training.fit(solver, data, run)
-    weights = np.column_stack([machine.weights for machine in machines])
+        trained = training.fit(solver, data, run)
+    weights = np.column_stack([machine.weights for machine in trained.machines])
     shift = 0.0 if centre is None else centre @ weights
-    return LinearWeights(weights, _intercepts(machines) - shift), machines, slope
+    return LinearWeights(weights, trained.intercepts() - shift), trained
 
 
 def fit_expansion(
@@ -133,16 +147,16 @@ def fit_expansion(
     degree: int,
     training: Training,
     run: Run,
-) -> tuple[Expansion, list[Machine], float]:
+) -> tuple[Expansion, Trained]:
     """`X` is a copy of the data's rows, which this may change."""
     centre = _centre(X) if name == "gaussian" else None
     similarity = Similarity.suited_to(X, name, sigma, degree)
     solver = Decomposition.of(X, similarity, data.legend.target.binary, run.part(0.0, 0.1))
-    machines, slope = training.fit(solver, data, run.part(0.1, 1.0))
-    signed = np.column_stack([machine.alphas * machine.signs for machine in machines])
+    trained = training.fit(solver, data, run.part(0.1, 1.0))
+    signed = np.column_stack([machine.alphas * machine.signs for machine in trained.machines])
     used = signed.any(axis=1)
-    expansion = Expansion(similarity, centre, X[used], signed[used], _intercepts(machines))
-    return expansion, machines, slope
+    expansion = Expansion(similarity, centre, X[used], signed[used], trained.intercepts())
+    return expansion, trained
 
 
 def _centre(X: Design) -> Vector | None:
@@ -162,10 +176,6 @@ def _sparse_if_mostly_zero(X: Matrix) -> Design:
     cells = np.flatnonzero(filled)
     starts = np.searchsorted(cells, np.arange(len(X) + 1) * X.shape[1])
     return scipy.sparse.csr_array((X.ravel()[cells], cells % X.shape[1], starts), shape=X.shape)
-
-
-def _intercepts(machines: list[Machine]) -> Vector:
-    return np.array([machine.intercept() for machine in machines])
 
 
 def _advance(steps: Iterator[float]) -> float:

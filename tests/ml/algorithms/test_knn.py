@@ -19,7 +19,7 @@ def test_nearest_neighbour_on_the_digits(api, shared):
     request = {"target": "y", "algorithm": {"name": "knn", "k": 1}, **UNSCALED}
     model = api.train(frame(train.iloc[:, :-1], train[784].to_numpy()), **request)
     held_out = api.upload(frame(test.iloc[:, :-1], test[784].to_numpy()))
-    scored = api.result("evaluate", model=model["name"], dataset=held_out["id"])
+    scored = api.result("evaluate", model=model["name"], dataset=held_out["id"], importance=False)
     assert scored["metrics"]["accuracy"] == pytest.approx(0.956)
 
 

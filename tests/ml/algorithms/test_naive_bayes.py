@@ -42,7 +42,8 @@ def test_sms_word_counts_give_the_reference_accuracy(api, shared):
         )
 
     model = api.train(as_libsvm(train), target="label", **REQUEST)
-    scored = api.result("evaluate", model=model["name"], dataset=api.upload(as_libsvm(test))["id"])
+    held_out = api.upload(as_libsvm(test))
+    scored = api.result("evaluate", model=model["name"], dataset=held_out["id"], importance=False)
     assert scored["metrics"]["accuracy"] == pytest.approx(PUBLISHED_SMS_ACCURACY)
 
 

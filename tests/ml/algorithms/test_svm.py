@@ -99,7 +99,7 @@ def test_course_spam_filter(api, shared):
     model = api.train(course / "spamTrain.mat", target="y", algorithm=svm(c=0.1), **AS_PUBLISHED)
     assert model["metrics"]["train"]["accuracy"] == pytest.approx(0.998, abs=5e-4)
     test = api.upload(course / "spamTest.mat", variables="X:Xtest,y:ytest")
-    scored = api.result("evaluate", model=model["name"], dataset=test["id"])
+    scored = api.result("evaluate", model=model["name"], dataset=test["id"], importance=False)
     assert scored["metrics"]["accuracy"] == pytest.approx(0.989)
     words = (course / "vocab.txt").read_text().split()[1::2]
     weights = np.array([model["summary"]["coefficients"].get(f"X[{at}]", 0) for at in range(1899)])
@@ -246,6 +246,19 @@ def test_probabilities_come_from_held_out_rows():
     model = fit(X[:600], y[:600], kernel="gaussian", c=1000)
     assert (model.predict(X[:600]).values == y[:600]).all()
     assert log_loss(y[600:], model.predict(X[600:]).probabilities) < 0.71
+
+
+@pytest.mark.parametrize("kernel", ["linear", "gaussian"])
+def test_rare_classes_get_small_probabilities_and_the_best_score_still_wins(shared, kernel):
+    wine = pd.read_csv(shared / "tables/winequality-red.csv", sep=";")
+    y = wine.pop("quality").to_numpy() - 3
+    X = np.ascontiguousarray(StandardScaler().fit_transform(wine))
+    (train, test), (train_y, test_y) = standard_split(X), standard_split(y)
+    model = fit(train, train_y, kernel=kernel)
+    answer, shares = model.predict(test), np.bincount(train_y) / len(train_y)
+    assert -np.log(answer.probabilities[np.arange(len(test)), test_y] / shares[test_y]).mean() < 0
+    assert answer.probabilities.mean(axis=0) == pytest.approx(shares, abs=0.05)
+    assert (answer.values == model.scores(test).argmax(axis=1)).all()
 
 
 @given(
