@@ -1,4 +1,4 @@
-"""Factorisation and top-10 lists, against implicit and, where it is installed, cmfrec."""
+"""Recommenders against implicit, scikit-learn and, where it is installed, cmfrec."""
 
 from dataclasses import replace
 from importlib.util import find_spec
@@ -11,9 +11,12 @@ from app.ml.algorithms.collaborative_filtering import (
     CollaborativeFiltering,
     CollaborativeFilteringParams,
 )
+from app.ml.algorithms.content_based import ContentBased, ContentBasedParams
 from app.ml.data import Data
 from app.ml.legend import Features, Target
 from app.ml.run import Run
+from app.tables.combine import table_of
+from app.tables.table import Column
 from benchmarks.harness import OURS, SHARED_DATA, Case, Contender
 
 FACTORS = 40
@@ -59,17 +62,24 @@ def made_up(count, user_count, item_count, groups=50, rank=10):
     return split(users, items, ratings)
 
 
-def fit(data, ratings, **settings):
+def prepared(data, ratings):
     levels = {side: list(range(count)) for side, count in enumerate(data.shape)}
     target = Target("recommendation", None if ratings is None else "rating")
-    rows = Data.from_arrays(data.X, ratings, target, replace(Features.plain(2), levels=levels))
+    return Data.from_arrays(data.X, ratings, target, replace(Features.plain(2), levels=levels))
+
+
+def fit(data, ratings, **settings):
     params = CollaborativeFilteringParams(factors=FACTORS, **settings)
-    return CollaborativeFiltering.fit(rows, params, Run())
+    return CollaborativeFiltering.fit(prepared(data, ratings), params, Run())
 
 
 def rmse(predicted, data):
     predicted = np.clip(predicted, data.ratings.min(), data.ratings.max())
     return float(np.sqrt(np.mean((predicted - data.held_ratings) ** 2)))
+
+
+def our_error(model, data):
+    return rmse(model.predict(data.held_pairs.astype(np.float64)).values, data)
 
 
 def rating_case(name, make_data, l2, sweeps):
@@ -87,9 +97,6 @@ def rating_case(name, make_data, l2, sweeps):
             precompute_for_predictions=False,
         )  # fmt: skip
         return model.fit(scipy.sparse.coo_matrix((data.ratings, data.pairs.T), data.shape))
-
-    def our_error(model, data):
-        return rmse(model.predict(data.held_pairs.astype(np.float64)).values, data)
 
     def cmfrec_error(model, data):
         # It leaves an item without ratings a bias of 1, which would count against it unfairly.
@@ -148,6 +155,46 @@ def events_case(name, make_data, peer_l2, sweeps):
     return Case(name, make_data, "precision@10", {OURS: ours, "implicit": peer})
 
 
+def described_items(count=1_000_000, user_count=10_000, item_count=5_000, width=20):
+    random = np.random.default_rng(0)
+    features = random.standard_normal((item_count, width))
+    preferences = random.normal(0.1, 0.2, (user_count, width))
+    users, items = random.integers(user_count, size=count), random.integers(item_count, size=count)
+    data = split(users, items, random.normal(np.vecdot(preferences[users], features[items]), 0.5))
+    data.features = features
+    return data
+
+
+def our_preferences(data):
+    ids = Column(name="item", type="number"), np.arange(len(data.features), dtype=np.float64)
+    vectors = Column(name="x", type="vector", width=data.features.shape[1]), data.features
+    side_tables = {"item_features": table_of([ids, vectors])}
+    rows = replace(prepared(data, data.ratings), side_tables=side_tables)
+    return ContentBased.fit(rows, ContentBasedParams(item_features="items", l2=0.3), Run())
+
+
+def ridge_for_each_user(data):
+    from sklearn import config_context
+    from sklearn.linear_model import ridge_regression
+
+    users, items = data.pairs.T
+    groups = np.split(np.argsort(users), np.cumsum(np.bincount(users))[:-1])
+    with config_context(assume_finite=True, skip_parameter_validation=True):
+        return np.array(
+            [
+                ridge_regression(
+                    data.features[items[rows]], data.ratings[rows], 5.0, check_input=False
+                )
+                for rows in groups
+            ]
+        )
+
+
+def ridge_error(preferences, data):
+    users, items = data.held_pairs.T
+    return rmse(np.vecdot(preferences[users], data.features[items]), data)
+
+
 def large():
     return made_up(5_600_000, 40_000, 20_000)
 
@@ -163,6 +210,15 @@ CASES = [
     rating_case("ALS, 4M ratings", large, l2=8, sweeps=6),
     events_case("implicit ALS, MovieLens", movielens, peer_l2=20, sweeps=6),
     events_case("implicit ALS, 4M events", large, peer_l2=30, sweeps=4),
+    Case(
+        "content-based, 800,000 ratings",
+        described_items,
+        "RMSE",
+        {
+            OURS: Contender(our_preferences, our_error),
+            "scikit-learn": Contender(ridge_for_each_user, ridge_error),
+        },
+    ),
     Case(
         f"top 10 of 100,000 items, {SCORED_USERS} times",
         fitted_on_many_items,

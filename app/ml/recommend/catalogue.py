@@ -81,7 +81,7 @@ class Space(Stored):
     def scores(self, user: Array, items: Integers) -> Array:
         # Gathering many rows is slower than scoring them all.
         many = len(items) > len(self.vectors) // 4
-        products = (self.vectors @ user)[items] if many else self.vectors.take(items, 0) @ user
+        products = (self.vectors @ user)[items] if many else self.vectors[items] @ user
         scores: Array = products + self.offsets[items]
         return scores
 
