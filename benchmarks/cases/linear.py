@@ -90,7 +90,7 @@ def rmse(model, data):
 
 
 def logistic(name, make_data, *solvers, tolerance=1e-4):
-    """`tolerance` is the loosest power of ten at which the peers' cost has ours to five digits."""
+    """The peers' default `tolerance` is tightened where their cost would miss its fifth digit."""
     contenders = {OURS: ours("logistic_regression", logistic_cost, l2=1)}
     for solver in solvers:
         contenders[f"scikit-learn {solver}"] = peer(
@@ -118,10 +118,10 @@ CASES = [
     logistic("20,000 x 30", partial(table, 20_000, 30, 2), "newton-cholesky", "lbfgs"),
     logistic("1,000 x 10", partial(table, 1000, 10, 2), "newton-cholesky", "liblinear"),
     logistic(
-        "wide 200 x 20,000", partial(table, 200, 20_000, 2), "newton-cg", "lbfgs", tolerance=1e-6
+        "wide 200 x 20,000", partial(table, 200, 20_000, 2), "newton-cg", "lbfgs", tolerance=1e-5
     ),
     logistic(
-        "wide 1,000 x 3,000", partial(table, 1000, 3000, 2), "newton-cg", "lbfgs", tolerance=1e-6
+        "wide 1,000 x 3,000", partial(table, 1000, 3000, 2), "newton-cg", "lbfgs", tolerance=1e-5
     ),
     logistic(
         "sparse 100,000 x 30,000", partial(documents, 100_000, 30_000), "newton-cg", tolerance=1e-5

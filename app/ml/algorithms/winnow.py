@@ -3,10 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self
 
-import numpy as np
 from pydantic import ConfigDict, Field
 
-from app.arrays import Matrix
 from app.ml.data import Data
 from app.ml.optimize.mistakes import MistakeDriven, MistakeParams
 from app.ml.run import Run
@@ -39,8 +37,3 @@ class Winnow(MistakeDriven[WinnowParams]):
     @classmethod
     def fit(cls, data: Data, params: WinnowParams, run: Run) -> Self:
         return cls.learn(data, params, run, params.learning_rate, multiplicative=True)
-
-    @property
-    def exponents(self) -> Matrix:
-        """(features, outputs): where to go on learning from."""
-        return np.arcsinh(self.linear.weights)

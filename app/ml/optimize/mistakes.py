@@ -27,7 +27,7 @@ from app.ml.probabilities import from_scores, likeliest
 from app.ml.run import Run
 
 # Far enough for any weight to outvote the rest, and near enough that none overflows.
-LARGEST_EXPONENT = 30.0
+_LARGEST_EXPONENT = 30.0
 _FEWEST_IDLE_PASSES = 3
 _FEWEST_IDLE_ROWS = 30_000
 _IMPROVEMENT = 0.98
@@ -178,7 +178,7 @@ def _one_pass(
 def _promote(
     sums: Matrix, weights: Matrix, lag: Matrix, output: int, column: int, change: float, seen: float
 ) -> None:
-    exponent = min(max(sums[output, column] + change, -LARGEST_EXPONENT), LARGEST_EXPONENT)
+    exponent = min(max(sums[output, column] + change, -_LARGEST_EXPONENT), _LARGEST_EXPONENT)
     raised = math.exp(exponent)
     weight = 0.5 * (raised - 1.0 / raised)
     lag[output, column] += seen * (weight - weights[output, column])

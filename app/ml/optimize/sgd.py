@@ -32,12 +32,6 @@ _SMALLEST_FACTOR = 1e-9
 _STRETCH = 2**18
 
 
-@kernel
-def decayed(rate: float, epochs: float) -> float:
-    """The `decaying` schedule, after a number of passes that need not be whole."""
-    return rate / math.sqrt(1.0 + epochs)
-
-
 def fit_by_sgd(
     objective: LinearObjective,
     run: Run,
@@ -66,7 +60,10 @@ def fit_by_sgd(
     with np.errstate(all="ignore"):
         while epoch < max_iterations and calm < _PATIENCE:
             order = np.concatenate([deck.order(random) for _ in range(passes)])
-            now, point = decayed(rate, epoch) if schedule == "decaying" else rate, state.point
+            now, point = (
+                rate / math.sqrt(1 + epoch) if schedule == "decaying" else rate,
+                state.point,
+            )
             for stretch in np.split(order, range(stepper.stretch, len(order), stepper.stretch)):
                 run.report(epoch / max_iterations)
                 point = stepper.step(point, stretch, now)
