@@ -9,13 +9,12 @@ import polars as pl
 from app.arrays import Matrix, Vector
 from app.tables.limits import check_cells, check_shape
 from app.tables.numbers import LARGEST_EXACT_INTEGER, UNREADABLE, number_readings
-from app.tables.raw import Cells, Coded, Origin, Raw, cells_of
+from app.tables.raw import Cells, Coded, Raw, cells_of
 from app.tables.table import DecimalMark
 from app.tables.vectors import csr
 from app.tables.words import has_no_value
 
 _PEEKED = 8
-_LONG_COLUMN = 100_000
 _MOST_MARKERS = 20
 # Leading zeros, telephone numbers and 64-bit ids.
 _CODE = r"^(?:0\d+|\+\d{10,}|-?\d{16,})$"
@@ -23,20 +22,22 @@ _TIMESTAMP = re.compile(r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:[0-5]\d(?:\.\d{1,6})?Z?$
 _MAYBE_THOUSANDS = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
 
 
-def raw_of(frame: pl.DataFrame, origin: Origin, spelled: Collection[int]) -> Raw:
-    """The text of the `spelled` columns is kept as it is."""
+def raw_of(frame: pl.DataFrame, spelled: Collection[int]) -> Raw:
     check_shape(*frame.shape)
     if frame.is_empty():
         return Raw(frame.columns, [], 0)
     space: Matrix = np.empty((frame.width, frame.height))
     columns = [
-        _cells(series, row, origin.decimal, position in spelled)
+        cells_of_series(series, row, None, position in spelled)
         for position, (series, row) in enumerate(zip(frame, space, strict=True))
     ]
-    return Raw(frame.columns, columns, frame.height, origin, space=space)
+    return Raw(frame.columns, columns, frame.height, space=space)
 
 
-def _cells(series: pl.Series, row: Vector, decimal: DecimalMark | None, spelled: bool) -> Cells:
+def cells_of_series(
+    series: pl.Series, row: Vector, decimal: DecimalMark | None, spelled: bool
+) -> Cells:
+    """Plain numbers are put in `row`. The text of a `spelled` column is kept as it is."""
     kind = series.dtype
     if kind == pl.String:
         plain = None if spelled else _plain_numbers(series, decimal)
@@ -80,10 +81,8 @@ def _seconds(moments: pl.Series) -> Vector:
 
 
 def _filled(row: Vector, series: pl.Series) -> Vector:
-    numbers = series if series.dtype == pl.Float64 else series.cast(pl.Float64)
-    # Joining long chunks first would copy them twice.
-    chunks = numbers.get_chunks() if len(row) > _LONG_COLUMN else [numbers]
-    return np.concatenate([chunk.to_numpy() for chunk in chunks], out=row)
+    row[:] = (series if series.dtype == pl.Float64 else series.cast(pl.Float64)).to_numpy()
+    return row
 
 
 def _coded(series: pl.Series) -> Coded:

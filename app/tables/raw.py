@@ -117,7 +117,7 @@ class Raw:
     origin: Origin = field(default_factory=Origin)
     notes: list[str] = field(default_factory=list)
     detected: dict[str, Any] = field(default_factory=dict)
-    # Where the plain numbers lie, each at its column's position. The table takes it over.
+    # Memory for the table to take over. No column's numbers lie before that column's row of it.
     space: Matrix | None = None
 
     def keeping(self, kept: Mask) -> Self:

@@ -115,3 +115,13 @@ def test_any_text_is_read_or_refused_without_a_crash(texts):
         except FitserveError:
             continue
         assert len(to_rows(table)) == table.rows > 0
+
+
+def test_a_file_of_many_pieces_keeps_its_rows_and_line_numbers():
+    rows, note = 60_000, "a note\nthat runs over, " + "and on " * 20
+    body = "".join(f'{at},"{note}",{at / 4}\n' + "\n" * (at == 9) for at in range(rows))
+    reading = read_table(f"id,note,x\n{body}7,,oops\n".encode(), ReadOptions(types="note:text"))
+    np.testing.assert_array_equal(reading.table.values("id"), [*range(rows), 7])
+    np.testing.assert_array_equal(reading.table.values("x"), [*np.arange(rows) / 4, np.nan])
+    assert set(reading.table.texts["note"]) == {note, None}
+    assert f"line {2 * rows + 3}" in reading.notes[0]

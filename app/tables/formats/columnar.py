@@ -8,7 +8,7 @@ import polars as pl
 from app.errors import TooLarge
 from app.tables.frames import raw_of
 from app.tables.limits import MOST_NESTING, check_growth, check_shape
-from app.tables.raw import Origin, Raw
+from app.tables.raw import Raw
 from app.tables.request import Request, Source, content_of
 
 _PANDAS_INDEX = "__index_level_0__"
@@ -34,7 +34,7 @@ def _raw(frame: pl.DataFrame, request: Request) -> Raw:
         frame = frame.drop(_PANDAS_INDEX)
         notes.append("Left out the row numbers that pandas stored.")
     frame = _unnested(frame)
-    raw = raw_of(frame, Origin(), request.spelled_columns(frame.columns, frame.width))
+    raw = raw_of(frame, request.spelled_columns(frame.columns, frame.width))
     return replace(raw, notes=notes)
 
 

@@ -1,6 +1,6 @@
 """Quick passes over the bytes of delimited text, for what polars would get wrong in silence.
 
-Each maps the file anew, so that its pages do not stay in memory while polars parses it.
+Each maps the file anew, so that its pages do not stay in memory while it is parsed.
 """
 
 import io
