@@ -22,7 +22,8 @@ _FEWEST_DATES = 12
 
 
 def _weekday(days: Vector) -> Vector:
-    return (np.floor(days) + _FIRST_WEEKDAY) % 7
+    weekday: Vector = (np.floor(days) + _FIRST_WEEKDAY) % 7
+    return weekday
 
 
 def _angle(position: Vector, period: float) -> Vector:
@@ -96,7 +97,7 @@ def fit_date_parts(column: Column, time: str | None, fitting: Fitting) -> DatePa
     parts = list(_TREND)
     if len(seconds) >= _FEWEST_DATES:
         # Twelve monthly dates cover a year, though they span only eleven months.
-        covered = np.ptp(seconds) / _SECONDS_A_DAY * len(seconds) / (len(seconds) - 1)
+        covered = float(np.ptp(seconds)) / _SECONDS_A_DAY * len(seconds) / (len(seconds) - 1)
         covered = max(covered, 1) if column.time_of_day else covered
         closest = np.diff(seconds).min() / _SECONDS_A_DAY
         offered = _COUNTS if fitting.needs.categories == "codes" else CYCLES

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
-import scipy
 
-from app.arrays import Array, Design, Integers, Matrix, Vector
+from app.arrays import Array, Integers, Matrix, Vector
 from app.ml.kernel import kernel
 from app.ml.legend import Features, Kind
+from app.ml.prepare.entries import Entries
 from app.ml.prepare.statistics import Grid
 from app.ml.stored import Stored
 from app.tables.table import Label
@@ -79,17 +79,17 @@ class Encoder(Stored):
         places = np.concatenate([lane.places for lane in lanes])
         return cls(np.array(layout, np.int64), numbers, places, width)
 
-    def encode(self, grid: Grid, sparse: bool) -> Design:
-        count = len(grid.rows)
-        values = np.zeros((count, len(self.layout) if sparse else self.width))
-        indices = np.zeros(values.shape, np.int32) if sparse else _NO_INDICES
+    def matrix(self, grid: Grid) -> Matrix:
+        values = np.zeros((len(grid.rows), self.width))
+        _encode(*grid, self.layout, self.numbers, self.places, values, _NO_INDICES)
+        return values
+
+    def entries(self, grid: Grid) -> Entries:
+        values = np.empty((len(grid.rows), len(self.layout)))
+        indices = np.empty(values.shape, np.int32)
         _encode(*grid, self.layout, self.numbers, self.places, values, indices)
-        if not sparse:
-            return values
-        ends = np.arange(0, values.size + 1, len(self.layout), dtype=np.int32)
-        X = scipy.sparse.csr_array((values.ravel(), indices.ravel(), ends), (count, self.width))
-        X.eliminate_zeros()
-        return X
+        stored = values != 0
+        return Entries.in_order(values[stored], indices[stored], stored.sum(axis=1), self.width)
 
 
 @kernel

@@ -6,7 +6,6 @@ from functools import partial
 from typing import TypeAlias
 
 import numpy as np
-import scipy
 
 from app.arrays import Design, Integers, Vector
 from app.errors import InvalidInput
@@ -17,8 +16,8 @@ from app.ml.legend import Features, Legend, Target
 from app.ml.prepare.categories import most_categories
 from app.ml.prepare.dates import CYCLES
 from app.ml.prepare.derived import derived_inputs
-from app.ml.prepare.derived import with_derived as with_derived
 from app.ml.prepare.encoder import Lane, features_of
+from app.ml.prepare.entries import side_by_side
 from app.ml.prepare.expansions import distinct_names
 from app.ml.prepare.fitting import Fitting
 from app.ml.prepare.images import Images
@@ -35,7 +34,7 @@ from app.ml.prepare.vectors import (
 )
 from app.ml.run import Run
 from app.ml.stored import Stored
-from app.tables.table import Column, Schema, Table
+from app.tables.table import Column, Label, Schema, Table
 
 Step: TypeAlias = Scalars | DenseVector | SparseVector | Text
 
@@ -63,13 +62,12 @@ class Plan(Stored):
 
     def apply(self, table: Table, rows: Integers | None = None) -> Design:
         rows = np.arange(table.rows) if rows is None else rows
-        X, *more = [step.apply(table, rows, self.sparse_steps) for step in self.steps]
-        if more:
-            X = (
-                scipy.sparse.hstack([X, *more], "csr")
-                if self.sparse_steps
-                else np.hstack([X, *more])
-            )
+        if self.sparse_steps:
+            X: Design = side_by_side([step.entries(table, rows) for step in self.steps])
+        elif len(self.steps) == 1:
+            X = self.steps[0].matrix(table, rows)
+        else:
+            X = np.concatenate([step.matrix(table, rows) for step in self.steps], axis=1)
         return X if self.components is None else self.components.project(X)
 
 
@@ -205,7 +203,8 @@ def _with_components(plan: Plan, settings: PcaSettings, fitting: Fitting) -> Pla
 def _joined(parts: Sequence[Features]) -> Features:
     names: list[str] = []
     sources: list[str] = []
-    source_of, levels = [], {}
+    source_of = []
+    levels: dict[int, list[Label]] = {}
     for part in parts:
         levels |= {len(names) + index: labels for index, labels in part.levels.items()}
         source_of.append(part.source_of + len(sources))

@@ -7,11 +7,12 @@ from typing import Literal
 
 import numpy as np
 
-from app.arrays import Design, Integers, Mask
+from app.arrays import Integers, Mask, Matrix
 from app.errors import InvalidInput
 from app.ml.legend import Features, Kind
 from app.ml.prepare.categories import category_lane, missing_flag_lane
 from app.ml.prepare.encoder import Encoder, Lane, features_of
+from app.ml.prepare.entries import Entries
 from app.ml.prepare.expansions import Expansion, fit_expansions, grid
 from app.ml.prepare.fitting import Fitting
 from app.ml.prepare.scaling import fills, pixel_like, scaling
@@ -27,8 +28,11 @@ class Scalars(Stored):
     encoder: Encoder
     kind: Literal["scalars"] = "scalars"
 
-    def apply(self, table: Table, rows: Integers, sparse: bool) -> Design:
-        return self.encoder.encode(grid(self.expansions, self.columns, table, rows), sparse)
+    def matrix(self, table: Table, rows: Integers) -> Matrix:
+        return self.encoder.matrix(grid(self.expansions, self.columns, table, rows))
+
+    def entries(self, table: Table, rows: Integers) -> Entries:
+        return self.encoder.entries(grid(self.expansions, self.columns, table, rows))
 
 
 def fit_scalars(columns: Sequence[Column], fitting: Fitting) -> tuple[Scalars, Features, float]:

@@ -73,7 +73,7 @@ def pixel_like(statistics: Statistics, candidates: Mask) -> Mask:
         return nothing
     if deviations.min() >= _NEARLY_CONSTANT * _root_mean_square(deviations):
         return nothing
-    within = (statistics.least >= floor) & (statistics.greatest <= floor + heights.max())
+    within: Mask = (statistics.least >= floor) & (statistics.greatest <= floor + heights.max())
     return candidates & within
 
 

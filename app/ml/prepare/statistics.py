@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.arrays import Integers, Matrix, Vector
+from app.arrays import Array, Integers, Matrix, Vector
 from app.ml.kernel import vector_kernel
 from app.ml.threads import parallel
 
@@ -25,10 +25,10 @@ class Grid(NamedTuple):
     rows: Integers
 
 
-def read_only(values: Matrix) -> Vector:
+def read_only(values: Array) -> Array:
     """A flat view, flagged as a mapped file is, so that one compiled kernel serves both."""
     flat = values.ravel()
-    flat.setflags(False)
+    flat.setflags(write=False)
     return flat
 
 

@@ -12,16 +12,15 @@ from itertools import chain, repeat
 from typing import Literal
 
 import numpy as np
-import scipy
 
-from app.arrays import Design, Integers, Vector
+from app.arrays import Integers, Vector
 from app.ml.estimator import Needs
 from app.ml.legend import Features, Kind
 from app.ml.prepare.encoder import NOWHERE, Lane, features_of
+from app.ml.prepare.entries import Entries, SparseStep
 from app.ml.prepare.fitting import Fitting
 from app.ml.prepare.settings import MOST_WORDS, PrepareSettings
 from app.ml.prepare.tokens import substrings, tokens, with_pairs
-from app.ml.stored import Stored
 from app.tables.table import Column, Table
 
 _MOST_DENSE_WORDS = 1000
@@ -30,7 +29,7 @@ _FEWEST_TEXTS_TO_PRUNE = 200
 
 
 @dataclass(frozen=True, eq=False)
-class Text(Stored):
+class Text(SparseStep):
     column: str
     pairs: bool
     substrings: int  # if not 0, runs of up to this many characters stand in for words
@@ -40,19 +39,17 @@ class Text(Stored):
     unit_length: bool
     kind: Literal["text"] = "text"
 
-    def apply(self, table: Table, rows: Integers, sparse: bool) -> Design:
+    def entries(self, table: Table, rows: Integers) -> Entries:
         width = len(self.factors)
         terms = list(self.terms(table, rows))
         places = np.fromiter(self.places(chain.from_iterable(terms)), np.int64)
-        owners = np.repeat(np.arange(len(rows)), np.fromiter(map(len, terms), np.int64))
+        owners = np.arange(len(rows)).repeat(np.fromiter(map(len, terms), np.int64))
         cells, counts = np.unique((owners * width + places)[places != NOWHERE], return_counts=True)
         owners, places = np.divmod(cells, width)
         values = self.factors[places] if self.binary else self.factors[places] * counts
         if self.unit_length:
             values /= np.sqrt(np.bincount(owners, values * values))[owners]
-        ends = np.searchsorted(owners, np.arange(len(rows) + 1)).astype(np.int32)
-        X = scipy.sparse.csr_array((values, places.astype(np.int32), ends), (len(rows), width))
-        return X if sparse else X.toarray()
+        return Entries.in_order(values, places, np.bincount(owners, minlength=len(rows)), width)
 
     def terms(self, table: Table, rows: Integers) -> Iterator[list[str]]:
         texts = _texts(table, self.column, rows)

@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from app.arrays import Design, Integers, dense
+from app.arrays import Integers, Matrix
 from app.ml.estimator import Needs
 from app.ml.legend import Features, Kind
 from app.ml.prepare.encoder import Encoder, Lane, features_of
+from app.ml.prepare.entries import Entries, SparseStep
 from app.ml.prepare.fitting import Fitting, commonest
 from app.ml.prepare.polynomial import entry_names
 from app.ml.prepare.scaling import fills, scaling
@@ -28,8 +29,11 @@ class DenseVector(Stored):
     encoder: Encoder
     kind: Literal["dense_vector"] = "dense_vector"
 
-    def apply(self, table: Table, rows: Integers, sparse: bool) -> Design:
-        return self.encoder.encode(_grid(table, self.column, rows), sparse)
+    def matrix(self, table: Table, rows: Integers) -> Matrix:
+        return self.encoder.matrix(_grid(table, self.column, rows))
+
+    def entries(self, table: Table, rows: Integers) -> Entries:
+        return self.encoder.entries(_grid(table, self.column, rows))
 
 
 def _grid(table: Table, column: str, rows: Integers) -> Grid:
@@ -54,16 +58,16 @@ def fit_dense_vector(column: Column, fitting: Fitting) -> tuple[DenseVector, Fea
 
 
 @dataclass(frozen=True, eq=False)
-class SparseVector(Stored):
+class SparseVector(SparseStep):
     column: str
     kept: Integers | None  # None keeps every entry
     kind: Literal["sparse_vector"] = "sparse_vector"
 
-    def apply(self, table: Table, rows: Integers, sparse: bool) -> Design:
-        X = table.vectors[self.column][rows]
-        if self.kept is not None:
-            X = X[:, self.kept]
-        return X if sparse else dense(X)
+    def entries(self, table: Table, rows: Integers) -> Entries:
+        X = table.vectors[self.column]
+        if self.kept is None:
+            return Entries.of_rows(X, rows)
+        return Entries.of_rows(X[rows][:, self.kept], np.arange(len(rows)))
 
 
 def most_entries(overrides: ColumnSettings, needs: Needs) -> int:
@@ -81,7 +85,7 @@ def fit_sparse_vector(column: Column, fitting: Fitting) -> tuple[SparseVector, F
 
 
 def _commonest_entries(column: Column, most: int, fitting: Fitting) -> Integers:
-    vectors = fitting.table.vectors[column.name]
+    vectors: Any = fitting.table.vectors[column.name]
     entries, counts = np.unique(vectors[fitting.rows].indices, return_counts=True)
     kept: Integers = entries[commonest(counts, 1, most)].astype(np.int64)
     if len(kept) < len(entries):

@@ -98,7 +98,6 @@ def test_sms_spam_by_default(api, shared):
     model = api.train(train, target="label", validation=NO_VALIDATION)
     test = api.upload(rows[4::5])
     f1 = api.result("evaluate", model=model["name"], dataset=test["id"])["metrics"]["f1"]
-    print("sms", f1)
     assert f1 >= 0.94
 
 
@@ -107,13 +106,11 @@ def test_adult_by_default(api, shared):
     lines = gzip.decompress((shared / "tables/adult.test.gz").read_bytes()).splitlines()[1:]
     test = api.upload(b"\n".join(line.rstrip(b".") for line in lines))
     metrics = api.result("evaluate", model=model["name"], dataset=test["id"])["metrics"]
-    print("adult", metrics["accuracy"])
     assert metrics["accuracy"] >= 0.85
 
 
 def test_titanic_by_default(api, shared):
     folds = {"method": "kfold", "folds": 5}
     model = api.train(shared / "tables/titanic.csv", target="Survived", validation=folds)
-    print("titanic", model["metrics"]["test"]["accuracy"], model["notes"], model["features"])
     assert "PassengerId" not in model["features"]
     assert model["metrics"]["test"]["accuracy"] >= 0.79
