@@ -13,7 +13,9 @@ Mask: TypeAlias = NDArray[np.bool_]
 Array: TypeAlias = NDArray[Any]
 
 if TYPE_CHECKING:
-    from scipy.sparse import csr_array as Sparse
+    from scipy.sparse import csr_array
+
+    Sparse: TypeAlias = csr_array
 else:
     # Naming the real class would load SciPy in every process.
     Sparse = Any

@@ -7,9 +7,12 @@ from typing import Any, ClassVar
 from sqlalchemy import Connection
 
 from app.datasets import service as datasets
+from app.errors import InvalidInput
 from app.ml.estimator import Options
+from app.ml.model import FittedModel
 from app.ml.run import Run
 from app.ml.training.examples import Source
+from app.models import service as models
 from app.models.references import Version, by_id, resolve
 from app.storage.store import Store
 
@@ -30,11 +33,28 @@ class Inputs:
         self.pinned[key] = row.id
         return Source(row.name, table)
 
-    def version(self, reference: str) -> Version:
+    def dataset_id(self, reference: str) -> str:
+        self.dataset(reference)
+        return self.pinned[f"dataset:{reference}"]
+
+    def trained_version(self, reference: str) -> Version:
         key, connection = f"model:{reference}", self.store.database.raw()
         if key not in self.pinned:
             self.pinned[key] = resolve(connection, reference).id
-        return by_id(connection, self.pinned[key])
+        version = by_id(connection, self.pinned[key])
+        if version.online:
+            raise InvalidInput(
+                f'"{reference}" learned online, and jobs take versions that a job trained. '
+                "Name such a version, or post the rows to its `predict`."
+            )
+        return version
+
+    def model(self, reference: str) -> FittedModel[Any]:
+        return models.load(self.store, self.trained_version(reference))
+
+    def names_of(self, reference: str) -> dict[str, Any]:
+        version = self.trained_version(reference)
+        return {"model": version.model, "version": version.number}
 
 
 class JobRequest(Options):

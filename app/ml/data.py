@@ -74,13 +74,13 @@ class Shard:
             self._block = block
         return block
 
-    def take(self, chosen: Mask) -> "Shard":
+    def take(self, chosen: Mask | slice) -> "Shard":
         make_X = partial(_rows_of, self, chosen)
         return Shard(make_X, self.y[chosen], self.weights[chosen], self.rows[chosen], self.keep)
 
 
-def _rows_of(shard: Shard, chosen: Mask) -> Design:
-    return shard.block().X[chosen]
+def _rows_of(shard: Shard, chosen: Mask | slice) -> Design:
+    return shard.block().take(chosen).X
 
 
 class Executor(Protocol):
@@ -177,6 +177,10 @@ class Data:
         parts = np.split(chosen, np.cumsum([len(shard.y) for shard in self.shards])[:-1])
         pairs = zip(self.shards, parts, strict=True)
         return replace(self, shards=[shard.take(part) for shard, part in pairs if part.any()])
+
+    def with_own_caches(self) -> Self:
+        """The same matrices, for a fit that runs beside others and must not share their state."""
+        return replace(self, shards=[shard.take(slice(None)) for shard in self.shards])
 
     def collect(self) -> Block:
         """All rows as one block: a copy, for methods that must see any row at any time."""

@@ -12,6 +12,7 @@ from pydantic import Field
 
 from app.ml import algorithms
 from app.ml.estimator import Estimator, Params
+from app.ml.tuning.auto_params import AutoParams
 
 
 @dataclass(frozen=True)
@@ -42,11 +43,13 @@ def _discover() -> list[Algorithm]:
 
 
 ALGORITHMS = {algorithm.name: algorithm for algorithm in _discover()}
+# All that a request may name: `auto` has settings, but its model is another algorithm's.
+SETTINGS = {name: algorithm.params for name, algorithm in ALGORITHMS.items()} | {"auto": AutoParams}
 
 if TYPE_CHECKING:
     AnyParams = Params
 else:
     AnyParams = Annotated[
-        reduce(or_, (algorithm.params for algorithm in ALGORITHMS.values())),
+        reduce(or_, SETTINGS.values()),
         Field(discriminator="name"),
     ]

@@ -3,7 +3,7 @@ import inspect
 from fastapi import APIRouter
 
 from app.ml.online.registry import LEARNERS
-from app.ml.registry import ALGORITHMS
+from app.ml.registry import SETTINGS
 from app.models.schemas import AlgorithmEntry
 from app.web.responses import Json, Page, whole_page
 
@@ -17,11 +17,11 @@ def list_algorithms() -> Json:
         [
             {
                 "name": name,
-                "description": inspect.getdoc(algorithm.params),
-                "tasks": algorithm.params.tasks,
+                "description": inspect.getdoc(params),
+                "tasks": params.tasks,
                 "online": name in LEARNERS,
-                "settings": algorithm.params.model_json_schema(),
+                "settings": params.model_json_schema(),
             }
-            for name, algorithm in ALGORITHMS.items()
+            for name, params in SETTINGS.items()
         ]
     )

@@ -25,6 +25,9 @@ class ListedVersion(BaseModel):
     examples_seen: int
     notes: list[str]
     request: dict[str, Any] = Field(description="The request that made it.")
+    training_request: dict[str, Any] | None = Field(
+        None, description="Trains it again as it is, with whatever a search or `auto` chose."
+    )
 
 
 class ModelVersion(ListedVersion):

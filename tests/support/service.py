@@ -97,7 +97,9 @@ class Service:
     def start(self):
         command = [sys.executable, "-m", "app.cli.main", "serve", "--port", str(self.port)]
         command += ["--workers", str(self.workers), "--data-dir", str(self.folder)]
-        self.process = subprocess.Popen(command, cwd=self.cwd, env=self.environment, start_new_session=True)
+        self.process = subprocess.Popen(
+            command, cwd=self.cwd, env=self.environment, start_new_session=True
+        )
         deadline = time.monotonic() + 90
         while time.monotonic() < deadline and self.process.poll() is None:
             with suppress(httpx.TransportError):

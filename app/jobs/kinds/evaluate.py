@@ -2,16 +2,17 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from app.jobs.contract import Commit, Inputs
-from app.jobs.kinds.scoring import ScoringRequest
+from app.jobs.contract import Commit, Inputs, JobRequest
 from app.ml.evaluate.importance import permutation_importance
 from app.ml.evaluate.outcome import Outcome
 from app.ml.model import FittedModel
 from app.ml.run import Run
 from app.ml.training.examples import Examples, read_examples
 
+_MOST_FEATURES_BY_DEFAULT = 200
 
-class EvaluateRequest(ScoringRequest):
+
+class EvaluateRequest(JobRequest):
     """Score a model on a dataset, and measure how much each feature matters to it."""
 
     kind: ClassVar[str] = "evaluate"
@@ -19,18 +20,26 @@ class EvaluateRequest(ScoringRequest):
         "houses": {"model": "house-price", "dataset": "houses"}
     }
 
+    model: str = Field(description="`name`, `name@3` or `name@alias`.")
+    dataset: str = Field(description="An id, or a name for its newest upload.")
     weights: str | None = Field(None, description="A column saying how much each row counts.")
-    importance: bool = Field(True, description="Measure each feature's permutation importance.")
+    importance: bool | None = Field(
+        None,
+        description="Measure each feature's permutation importance. "
+        f"By default it is, up to {_MOST_FEATURES_BY_DEFAULT} features.",
+    )
 
     def check(self, inputs: Inputs) -> None:
-        self._examples(self.load_model(inputs), inputs, Run())
+        self._examples(inputs.model(self.model), inputs, Run())
 
     def run(self, inputs: Inputs, run: Run) -> Commit:
-        model = self.load_model(inputs)
+        model = inputs.model(self.model)
         examples = self._examples(model, inputs, run)
-        result = self.names(inputs) | {"notes": run.notes}
+        result = inputs.names_of(self.model) | {"notes": run.notes}
         result["metrics"] = Outcome.of(model, examples, held_out=True).metrics()
-        if self.importance:
+        if self.importance is None and len(model.schema.columns) > _MOST_FEATURES_BY_DEFAULT:
+            run.note('With so many features, importances are slow. Ask with "importance": true.')
+        elif self.importance is not False:
             result |= permutation_importance(model, examples, run)
         return lambda connection: result
 

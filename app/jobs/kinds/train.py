@@ -1,5 +1,5 @@
 from dataclasses import replace
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator
 from sqlalchemy import Connection
@@ -9,9 +9,11 @@ from app.jobs.kinds.train_examples import TRAINING_EXAMPLES
 from app.ml.run import Run
 from app.ml.stored import dump
 from app.ml.training.problem import Problem
-from app.ml.training.recipe import Recipe
+from app.ml.training.recipe import ByDataset, Recipe, changed, given
 from app.ml.training.train import Trained, train
 from app.ml.training.validation import check_validation
+from app.ml.tuning.auto import train_automatically
+from app.ml.tuning.auto_params import AutoParams
 from app.models import service as models
 from app.models.references import ModelName
 
@@ -46,10 +48,15 @@ class TrainRequest(Recipe, JobRequest):
 
     def run(self, inputs: Inputs, run: Run) -> Commit:
         run = replace(run, seed=self.seed)
-        trained = train(self.pose(inputs, run).with_useful_features(run), run)
-        return self.store(trained, inputs, run)
+        trained = self.train(self.pose(inputs, run).with_useful_features(run), run)
+        return self._store(trained, inputs, run)
 
-    def store(self, trained: Trained, inputs: Inputs, run: Run) -> Commit:
+    def train(self, problem: Problem, run: Run) -> Trained:
+        if isinstance(problem.params, AutoParams):
+            return train_automatically(problem, problem.params.seconds, run)
+        return train(problem, run)
+
+    def _store(self, trained: Trained, inputs: Inputs, run: Run) -> Commit:
         model = trained.model
         document = self._document(trained, inputs, run)
         summary = model.estimator.summary(model.legend)
@@ -66,9 +73,24 @@ class TrainRequest(Recipe, JobRequest):
                 "compute": document["compute"],
                 "metrics": trained.metrics,
                 "notes": notes,
+                **trained.findings,
             }
 
         return commit
+
+    def request_for(self, problem: Problem) -> dict[str, Any]:
+        """The plain training request that fits this variant of the problem."""
+        own = {key: value for key, value in given(self).items() if key in TrainRequest.model_fields}
+        return changed(own, problem.changes | {"algorithm": given(problem.params)})
+
+    def _pinned(self, inputs: Inputs) -> Self:
+        """With its datasets by id, so that a later upload under the same name changes nothing."""
+        names = {"dataset": self.dataset}
+        if isinstance(self.validation, ByDataset):
+            given_names = self.validation.model_dump(exclude={"method"}, exclude_none=True)
+            names |= {f"validation.{key}": name for key, name in given_names.items()}
+        ids = {path: inputs.dataset_id(name) for path, name in names.items()}
+        return self.model_validate(changed(given(self), ids))
 
     def _document(self, trained: Trained, inputs: Inputs, run: Run) -> dict[str, Any]:
         problem, target, used = trained.problem, trained.model.target, trained.model.schema.by_name
@@ -88,6 +110,6 @@ class TrainRequest(Recipe, JobRequest):
             "metrics": trained.metrics,
             "examples_seen": len(problem.examples.rows),
             "notes": run.notes,
-            "request": self.model_dump(mode="json", exclude_unset=True),
-            "inputs": inputs.pinned,
+            "request": given(self),
+            "training_request": self._pinned(inputs).request_for(problem),
         }

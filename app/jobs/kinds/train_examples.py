@@ -2,25 +2,24 @@
 
 from typing import Any
 
-from app.ml.registry import ALGORITHMS, Algorithm
+from app.ml.estimator import Params
+from app.ml.registry import SETTINGS
 
 _TARGETS = {"regression": "price", "classification": "sold_quickly", "recommendation": "rating"}
 
 
-def _request(algorithm: Algorithm) -> dict[str, Any]:
-    settings = algorithm.params.model_json_schema().get("examples", [{}])[0]
-    task = algorithm.params.tasks[0]
+def _request(name: str, params: type[Params]) -> dict[str, Any]:
+    extra: Any = params.model_config["json_schema_extra"]
+    task = params.tasks[0]
     request = {
         "dataset": "ratings" if task == "recommendation" else "houses",
-        "model": algorithm.name,
-        "algorithm": {"name": algorithm.name} | settings,
+        "model": name,
+        "algorithm": {"name": name} | extra["examples"][0],
     }
-    if target := _TARGETS.get(task):
-        request["target"] = target
-    return request
+    return request | ({"target": _TARGETS[task]} if task in _TARGETS else {})
 
 
 TRAINING_EXAMPLES = {
     "defaults": {"dataset": "houses", "model": "house-price", "target": "price"},
-    **{name: _request(algorithm) for name, algorithm in ALGORITHMS.items()},
+    **{name: _request(name, params) for name, params in SETTINGS.items()},
 }

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from app.arrays import Integers, Matrix, Vector
-from app.ml.data import Block
+from app.ml.data import Block, Data
 from app.ml.estimator import Estimator, Prediction
 from app.ml.evaluate import metrics
 from app.ml.legend import Target
@@ -29,12 +29,15 @@ class Outcome:
 
     @classmethod
     def of(cls, model: FittedModel[Any], examples: Examples, held_out: bool) -> Self:
-        data = scoring_data(examples, model.plan, model.target)
+        return cls.on(model, scoring_data(examples, model.plan, model.target), held_out)
+
+    @classmethod
+    def on(cls, model: FittedModel[Any], data: Data, held_out: bool) -> Self:
         y, prediction = data.y, None
         if not np.isnan(y).any():
             prediction = Prediction.joined(list(data.map(_predict, model.estimator)))
         own = model.estimator.metrics(data, held_out)
-        return cls(model.target, examples.rows, y, data.weights, prediction, model.typical, own)
+        return cls(model.target, data.rows, y, data.weights, prediction, model.typical, own)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -49,7 +52,7 @@ class Outcome:
             np.concatenate([part.weights for part in parts]),
             Prediction.joined(predictions) if predictions else None,
             np.mean([part.typical for part in parts], axis=0),
-            _mean_of([part.own_metrics for part in parts]),
+            mean_of([part.own_metrics for part in parts]),
         )
 
     def metrics(self) -> dict[str, Any]:
@@ -111,10 +114,10 @@ def _as_counts(confusion: Matrix) -> list[list[float]]:
     return counts
 
 
-def _mean_of(parts: list[dict[str, Any]]) -> dict[str, Any]:
+def mean_of(parts: list[dict[str, Any]]) -> dict[str, Any]:
     shared = [key for key in parts[0] if all(key in part for part in parts)]
     values = {key: [part[key] for part in parts] for key in shared}
     return {
-        key: _mean_of(each) if isinstance(each[0], dict) else np.mean(each, axis=0)
+        key: mean_of(each) if isinstance(each[0], dict) else np.mean(each, axis=0)
         for key, each in values.items()
     }

@@ -65,9 +65,11 @@ def usable_examples(
     return Examples(table, y, weights, np.flatnonzero(usable))
 
 
-def scoring_data(examples: Examples, plan: Plan, target: Target) -> Data:
+def scoring_data(examples: Examples, plan: Plan, target: Target, keep: bool = False) -> Data:
+    """`keep` holds the matrix in memory, for scoring several models on it."""
     table, y, weights = examples.table, examples.y, examples.weights
-    return prepared_data(table, examples.rows, plan, target, y, weights, training=False, seed=0)
+    data = prepared_data(table, examples.rows, plan, target, y, weights, training=False, seed=0)
+    return replace(data, shards=[replace(shard, keep=keep) for shard in data.shards])
 
 
 def read_examples(

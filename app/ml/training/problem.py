@@ -1,19 +1,21 @@
 """A recipe applied to its tables: checked, with every default settled, and ready to fit."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
 from app.arrays import Vector
 from app.errors import InvalidInput, quoted
-from app.ml.estimator import Params, Shape
+from app.ml.data import Data
+from app.ml.estimator import Estimator, Params, Shape
 from app.ml.legend import Target
 from app.ml.model import FittedModel, flat_positions
 from app.ml.prepare.choose import choose_features
 from app.ml.prepare.data import prepared_data
-from app.ml.prepare.plan import fit_plan, foresee, with_derived
+from app.ml.prepare.derived import derived_inputs, with_derived
+from app.ml.prepare.plan import Plan, fit_plan, foresee
 from app.ml.prepare.settings import PrepareSettings
 from app.ml.registry import ALGORITHMS
 from app.ml.run import Run
@@ -26,7 +28,7 @@ from app.ml.training.examples import (
     scoring_data,
     usable_examples,
 )
-from app.ml.training.recipe import ByDataset, Recipe
+from app.ml.training.recipe import ByDataset, Changes, Recipe, changed, given
 from app.ml.training.targets import TargetValues, choose_task, read_target
 from app.tables.conform import as_category
 from app.tables.table import Column, Schema, Table
@@ -46,6 +48,7 @@ class Problem:
     examples: Examples  # its table holds just the features
     offered: Schema  # the features before any was left out
     side_tables: dict[str, Table]
+    changes: Changes = field(default_factory=dict)  # how it differs from its recipe
 
     @classmethod
     def pose(cls, recipe: Recipe, source: Source, sources: Sources, run: Run) -> Self:
@@ -76,12 +79,30 @@ class Problem:
         problem.check()
         return problem
 
-    def check(self) -> None:
+    def shape(self) -> Shape:
         rows = len(self.examples.rows) * (1 + self.prepare.copies)
         matrix = foresee(self.examples.table.schema, rows, self.prepare, self.params.needs())
-        shape = Shape(rows, *matrix, self.target.task, len(self.target.classes))
+        return Shape(rows, *matrix, self.target.task, len(self.target.classes))
+
+    def check(self) -> None:
+        shape = self.shape()
         self.params.check(shape)
         check_memory(self.params, shape)
+
+    def varied(self, changes: Changes) -> Self:
+        """The same rows and target under other settings, or with fewer features."""
+        own = {"algorithm": given(self.params), "prepare": given(self.prepare)}
+        recipe = Recipe.model_validate(changed(own, changes))
+        params, table = recipe.algorithm, self.examples.table
+        if not params or params.name not in ALGORITHMS or self.target.task not in params.tasks:
+            raise InvalidInput(f"That algorithm does not do {self.target.task}. Choose another.")
+        recipe.prepare.check(self.source.table.schema)
+        examples = replace(self.examples, table=table.select(recipe.features or table.schema.names))
+        variant = replace(
+            self, params=params, prepare=recipe.prepare, examples=examples, changes=changes
+        )
+        variant.check()
+        return variant
 
     def with_useful_features(self, run: Run) -> Self:
         """Leaves out identifiers and the like, which takes a pass over the table."""
@@ -89,7 +110,8 @@ class Problem:
             return self
         table, requested = self.examples.table, self.recipe.features is not None
         y = self.examples.y if self.target.name else None
-        names = choose_features(table, table.schema.names, requested, y, self.target, run)
+        needed = derived_inputs(table.schema, self.prepare)
+        names = choose_features(table, table.schema.names, requested, y, self.target, run, needed)
         return replace(self, examples=replace(self.examples, table=table.select(names)))
 
     def examples_in(self, reference: str, run: Run) -> Examples:
@@ -98,27 +120,47 @@ class Problem:
         weights = self.recipe.weights if self.recipe.weights in source.table.slots else None
         return read_examples(source, self.examples.table.schema, self.target_column, weights, run)
 
+    def threshold_examples(self, run: Run) -> Examples | None:
+        """The validation dataset's rows, where an anomaly detector sets its threshold by them."""
+        method = self.recipe.validation
+        if self.target.task == "anomaly" and self.target.name and isinstance(method, ByDataset):
+            return self.examples_in(method.dataset, run)
+        return None
+
     def fit(
         self, examples: Examples, run: Run, validation: Examples | None = None
     ) -> FittedModel[Any]:
-        """`validation` is for an algorithm that sets a threshold."""
+        plan, data = self.prepared(examples, run, validation)
+        estimator = ALGORITHMS[self.params.name].estimator.fit(data, self.params, run)
+        return self.model_of(estimator, plan, self.typical(examples))
+
+    def prepared(
+        self, examples: Examples, run: Run, validation: Examples | None = None
+    ) -> tuple[Plan, Data]:
         table, rows, target = examples.table, examples.rows, self.target
         plan = fit_plan(table, rows, self.prepare, self.params.needs(), run, examples.weights)
         data = prepared_data(
             table, rows, plan, target, examples.y, examples.weights, training=True, seed=run.seed
         )
-        data = replace(data, side_tables=self.side_tables)
-        if validation:
-            data = replace(data, validation=scoring_data(validation, plan, target))
+        labelled = validation and scoring_data(validation, plan, target)
+        return plan, replace(data, side_tables=self.side_tables, validation=labelled)
+
+    def model_of(self, estimator: Estimator[Any], plan: Plan, typical: Vector) -> FittedModel[Any]:
+        schema = self.examples.table.schema
+        offered = flat_positions(self.offered, schema)
         return FittedModel(
-            schema=table.schema,
-            offered=flat_positions(self.offered, table.schema),
-            target_column=self.target_column,
-            target=target,
-            typical=_typical(examples, target),
-            plan=plan,
-            estimator=ALGORITHMS[self.params.name].estimator.fit(data, self.params, run),
+            schema, offered, self.target_column, self.target, typical, plan, estimator
         )
+
+    def typical(self, examples: Examples) -> Vector:
+        """The mean target, or each class's share."""
+        y, weights = examples.y[examples.rows], examples.weights[examples.rows]
+        if not self.target.classes:
+            return np.array([np.average(y, weights=weights)])
+        # Unlabelled rows are normal ones: they occur only in anomaly detection.
+        codes = np.nan_to_num(y, nan=1 - self.target.positive).astype(np.int64)
+        shares: Vector = np.bincount(codes, weights, len(self.target.classes)) / weights.sum()
+        return shares
 
 
 def _target_values(
@@ -167,13 +209,3 @@ def _with_ids_present(examples: Examples, params: Params, run: Run) -> Examples:
             run.note(f'Skipped {absent.sum():,} rows that have no "{name}".')
             examples = examples.only(examples.rows[~absent])
     return examples
-
-
-def _typical(examples: Examples, target: Target) -> Vector:
-    y, weights = examples.y[examples.rows], examples.weights[examples.rows]
-    if not target.classes:
-        return np.array([np.average(y, weights=weights)])
-    # Unlabelled rows are normal ones: they occur only in anomaly detection.
-    codes = np.nan_to_num(y, nan=1 - target.positive).astype(np.int64)
-    shares: Vector = np.bincount(codes, weights, len(target.classes)) / weights.sum()
-    return shares

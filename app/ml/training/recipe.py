@@ -1,14 +1,18 @@
 """All that a user may say about how to train, apart from where the data and the model are kept."""
 
+from copy import deepcopy
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
-from app.ml.estimator import Options
+from app.errors import InvalidInput
+from app.ml.estimator import Options, Params
 from app.ml.prepare.settings import PrepareSettings
 from app.ml.registry import AnyParams
 from app.tables.table import Label
 
+# New values by dotted path, such as {"algorithm.l2": 3}.
+Changes = dict[str, Any]
 TestShare = Annotated[float, Field(gt=0, lt=1, description="The share of rows held out.")]
 Group = Annotated[
     str | None, Field(description="A column whose equal values stay on one side of every split.")
@@ -81,10 +85,30 @@ class Recipe(Options):
 
     @field_validator("algorithm", mode="before")
     @classmethod
-    def _named_algorithm(cls, given: Any) -> Any:
-        return {"name": given} if isinstance(given, str) else given
+    def _named_algorithm(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str) else value
 
     @field_validator("validation", mode="before")
     @classmethod
-    def _named_method(cls, given: Any) -> Any:
-        return {"method": given} if isinstance(given, str) else given
+    def _named_method(cls, value: Any) -> Any:
+        return {"method": value} if isinstance(value, str) else value
+
+
+def given(options: Options) -> dict[str, Any]:
+    """Just what was set, as a request would say it."""
+    name = {"name": options.name} if isinstance(options, Params) else {}
+    return name | options.model_dump(mode="json", exclude_unset=True)
+
+
+def changed(request: dict[str, Any], changes: Changes) -> dict[str, Any]:
+    request = deepcopy(request)
+    # A whole object is replaced before any of its fields is set.
+    for path in sorted(changes, key=len):
+        *parents, last = path.split(".")
+        place = request
+        for parent in parents:
+            place = place.setdefault(parent, {})
+            if not isinstance(place, dict):
+                raise InvalidInput(f'"{path[:60]}" is not a setting: "{parent}" has no fields.')
+        place[last] = deepcopy(changes[path])
+    return request

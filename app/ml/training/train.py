@@ -1,12 +1,13 @@
 """Scores a problem on rows that its fit has not seen, then fits it on all of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from app.errors import InvalidInput
 from app.ml.evaluate.outcome import Outcome
+from app.ml.evaluate.skew import flattery_note, threshold_curves
 from app.ml.model import FittedModel
 from app.ml.run import Run
 from app.ml.training.examples import Examples
@@ -23,57 +24,72 @@ class Trained:
     validation: Validation
     model: FittedModel[Any]
     metrics: dict[str, Any]
+    findings: dict[str, Any] = field(default_factory=dict)  # what a search adds to its result
 
 
 def train(problem: Problem, run: Run) -> Trained:
     method = choose_validation(problem, run)
+    if isinstance(method, NoValidation):
+        return train_finally(problem, method, run)
     if isinstance(method, ByDataset):
         return _train_beside_datasets(problem, method, run)
-    splits = (
-        [] if isinstance(method, NoValidation) else split(problem, problem.examples, method, run)
-    )
+    splits = split(problem, problem.examples, method, run)
     share = len(splits) / (len(splits) + 1)
-    tested = {"test": held_out(problem, splits, run.part(0, share)).metrics()} if splits else {}
-    model, metrics = fit_all(problem, run.part(share, 1))
-    return Trained(problem, method, model, metrics | tested)
+    tested = held_out(problem, splits, run.part(0, share))
+    return train_finally(problem, method, run.part(share, 1), tested)
 
 
 def held_out(problem: Problem, splits: list[Split], run: Run) -> Outcome:
     """Each split's test rows, as answered by a fit to its training rows."""
     outcomes = []
     for number, (fitted_on, tested_on) in enumerate(splits):
-        model = problem.fit(fitted_on, run.trial(number / len(splits), (number + 1) / len(splits)))
+        part = run.trial(number / len(splits), (number + 1) / len(splits))
+        model = problem.fit(problem.examples.only(fitted_on.rows), part)
         outcomes.append(Outcome.of(model, tested_on, held_out=True))
     return Outcome.joined(outcomes)
 
 
-def fit_all(
-    problem: Problem, run: Run, validation: Examples | None = None
-) -> tuple[FittedModel[Any], dict[str, Any]]:
-    """The model to store, and the metrics that need no other fit."""
-    examples = problem.examples
-    model = problem.fit(examples, run, validation)
+def train_finally(
+    problem: Problem,
+    method: Validation,
+    run: Run,
+    tested: Outcome | None = None,
+    test_examples: Examples | None = None,
+) -> Trained:
+    """Fit on all rows. The test is either done already, or is on rows of another dataset."""
+    model = problem.fit(problem.examples, run, problem.threshold_examples(run))
     if not np.isfinite(model.rehearse().values).all():
         raise InvalidInput(
             "The fit overflowed. Look for extreme values in the data, and rescale them or "
             "declare them as missing when uploading."
         )
-    if model.estimator.predicts_slowly and len(examples.rows) > _MOST_ROWS_SCORED_SLOWLY:
-        sample = run.random().choice(examples.rows, _MOST_ROWS_SCORED_SLOWLY, replace=False)
-        examples = examples.only(np.sort(sample))
-    metrics = {"train": Outcome.of(model, examples, held_out=False).metrics()}
+    metrics = {"train": training_outcome(model, problem.examples).metrics()}
     if chosen_by := getattr(model.estimator, "validation_metrics", None):
         metrics["validation"] = chosen_by
-    return model, metrics
+    if test_examples:
+        tested = Outcome.of(model, test_examples, held_out=True)
+    if tested:
+        metrics["test"] = tested.metrics()
+        if note := flattery_note(tested, metrics["test"]):
+            run.note(note)
+        if curves := threshold_curves(tested):
+            run.record("test_curves", curves)
+    return Trained(problem, method, model, metrics)
+
+
+def training_outcome(model: FittedModel[Any], examples: Examples) -> Outcome:
+    if model.estimator.predicts_slowly and len(examples.rows) > _MOST_ROWS_SCORED_SLOWLY:
+        random = np.random.default_rng(0)
+        sample = random.choice(examples.rows, _MOST_ROWS_SCORED_SLOWLY, replace=False)
+        examples = examples.only(np.sort(sample))
+    return Outcome.of(model, examples, held_out=False)
 
 
 def _train_beside_datasets(problem: Problem, method: ByDataset, run: Run) -> Trained:
     first = problem.examples_in(method.dataset, run)
-    sets_threshold = problem.target.task == "anomaly" and problem.target.name is not None
-    model, metrics = fit_all(problem, run, first if sets_threshold else None)
-    scored = {"validation" if sets_threshold or method.test_dataset else "test": first}
-    if method.test_dataset:
-        scored["test"] = problem.examples_in(method.test_dataset, run)
-    for name, examples in scored.items():
-        metrics[name] = Outcome.of(model, examples, held_out=True).metrics()
-    return Trained(problem, method, model, metrics)
+    if not method.test_dataset and not problem.threshold_examples(run):
+        return train_finally(problem, method, run, test_examples=first)
+    second = problem.examples_in(method.test_dataset, run) if method.test_dataset else None
+    trained = train_finally(problem, method, run, test_examples=second)
+    validated = Outcome.of(trained.model, first, held_out=True).metrics()
+    return replace(trained, metrics=trained.metrics | {"validation": validated})

@@ -1,0 +1,62 @@
+from typing import Any, ClassVar
+
+from pydantic import Field
+
+from app.errors import InvalidInput
+from app.jobs.contract import Commit, Inputs, JobRequest
+from app.ml.batch import predicted_columns
+from app.ml.diagnosis.ceiling import ceiling_analysis
+from app.ml.evaluate.outcome import Outcome
+from app.ml.run import Run
+from app.ml.training.examples import Source, read_examples
+from app.tables.combine import table_of, with_columns
+from app.tables.conform import conform
+
+
+class CeilingRequest(JobRequest):
+    """Find the stage of a pipeline of models that is most worth working on.
+
+    Each stage's prediction stands in for its target column, which later stages take as a feature.
+    The dataset holds the true value of every target. The score is the last stage's accuracy or r2.
+    """
+
+    kind: ClassVar[str] = "ceiling"
+    examples: ClassVar[dict[str, dict[str, Any]]] = {
+        "houses": {"dataset": "houses", "stages": ["logistic_regression", "house-price"]}
+    }
+
+    dataset: str = Field(description="An id, or a name for its newest upload.")
+    stages: list[str] = Field(min_length=1, max_length=20, description="Models, first to last.")
+
+    def check(self, inputs: Inputs) -> None:
+        source, targets = inputs.dataset(self.dataset), set()
+        for name, model in zip(self.stages, map(inputs.model, self.stages), strict=True):
+            if model.target.task not in ("classification", "regression"):
+                raise InvalidInput(f'"{name}" does {model.target.task}. A stage needs a target.')
+            if model.target.name in targets:
+                raise InvalidInput(f'Two stages predict "{model.target.name}". Keep one.')
+            targets.add(model.target.name)
+            read_examples(source, model.schema, model.target_column, None, Run())
+
+    def run(self, inputs: Inputs, run: Run) -> Commit:
+        source = inputs.dataset(self.dataset)
+        *earlier, last = map(inputs.model, self.stages)
+        metric = "accuracy" if last.target.classes else "r2"
+
+        def score(perfect: int) -> float:
+            if perfect == len(self.stages):
+                return 1.0
+            part, table = run.part(perfect / len(self.stages), 1), source.table
+            for model in earlier[perfect:]:
+                features = conform(table, model.schema)
+                column, values = next(
+                    predicted_columns(model, features, part, str(model.target.name))
+                )
+                table = with_columns(table, table_of([(column, values)]))
+            examples = read_examples(
+                Source(source.name, table), last.schema, last.target_column, None, run
+            )
+            return float(Outcome.of(last, examples, held_out=True).metrics()[metric])
+
+        result = {"metric": metric} | ceiling_analysis(self.stages, score)
+        return lambda connection: result | {"notes": run.notes}

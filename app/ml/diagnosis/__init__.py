@@ -1,0 +1,1 @@
+"""Why a model falls short, and what would help."""

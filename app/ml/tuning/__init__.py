@@ -1,0 +1,1 @@
+"""Choosing settings, or an algorithm, by trying them."""

@@ -1,0 +1,137 @@
+"""Fits many variants of a problem on the same splits, sharing whatever work they have in common.
+
+Variants with the same preparation share one matrix, and linear models that differ only in their
+penalties share one pass over it.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+from app.errors import InvalidInput
+from app.ml.data import Data
+from app.ml.estimator import Estimator, Params
+from app.ml.evaluate.outcome import Outcome
+from app.ml.model import FittedModel
+from app.ml.registry import ALGORITHMS
+from app.ml.run import Run
+from app.ml.threads import parallel
+from app.ml.training.examples import scoring_data
+from app.ml.training.problem import Problem
+from app.ml.training.validation import Split
+
+Measured = TypeVar("Measured")
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Fold:
+    """One variant fitted on one split."""
+
+    model: FittedModel[Any]
+    split: Split
+    test_data: Data
+    costs: list[float]  # by iteration, unless it was fitted along with others
+
+    @cached_property
+    def tested(self) -> Outcome:
+        return Outcome.on(self.model, self.test_data, held_out=True)
+
+
+@dataclass(frozen=True)
+class Trial(Generic[Measured]):
+    problem: Problem
+    folds: list[Measured]  # one for each split, or none if any failed
+    error: str | None
+
+
+def run_trials(
+    problems: Sequence[Problem],
+    splits: Sequence[Split],
+    measure: Callable[[Fold], Measured],
+    run: Run,
+) -> list[Trial[Measured]]:
+    """Only what `measure` returns is kept, so that models do not pile up in memory."""
+    groups = _grouped(range(len(problems)), lambda index: _preparation_of(problems[index]))
+    tasks = [(each, group) for each in splits for group in groups]
+
+    def work(number: int) -> list[Measured | InvalidInput]:
+        split, group = tasks[number]
+        part = run.trial(number / len(tasks), (number + 1) / len(tasks))
+        return _on_one_matrix([problems[index] for index in group], split, measure, part)
+
+    results: list[list[Any]] = [[] for _ in problems]
+    for (_, group), measured in zip(tasks, parallel(work, range(len(tasks))), strict=True):
+        for index, each in zip(group, measured, strict=True):
+            results[index].append(each)
+    errors = [
+        next((e.detail for e in each if isinstance(e, InvalidInput)), None) for each in results
+    ]
+    return [
+        Trial(problem, [] if error else folds, error)
+        for problem, folds, error in zip(problems, results, errors, strict=True)
+    ]
+
+
+def _on_one_matrix(
+    problems: list[Problem], split: Split, measure: Callable[[Fold], Measured], run: Run
+) -> list[Measured | InvalidInput]:
+    first = problems[0]
+    examples = first.examples.only(split.train.rows)
+    try:
+        plan, data = first.prepared(examples, run, first.threshold_examples(run))
+    except InvalidInput as error:
+        return [error] * len(problems)
+    typical = first.typical(examples)
+    test_data = scoring_data(split.test, plan, first.target, keep=True)
+    paths = _grouped(range(len(problems)), lambda index: _path_of(problems[index].params, index))
+
+    def work(number: int) -> list[Measured | InvalidInput]:
+        settings = [problems[index].params for index in paths[number]]
+        part = run.trial(number / len(paths), (number + 1) / len(paths))
+        fits = _fit_each(data, settings, part)
+        costs = part.history.get("cost", []) if len(settings) == 1 else []
+        return [
+            each
+            if isinstance(each, InvalidInput)
+            else measure(Fold(first.model_of(each, plan, typical), split, test_data, costs))
+            for each in fits
+        ]
+
+    results = {
+        index: each
+        for path, measured in zip(paths, parallel(work, range(len(paths))), strict=True)
+        for index, each in zip(path, measured, strict=True)
+    }
+    return [results[index] for index in range(len(problems))]
+
+
+def _fit_each(data: Data, settings: list[Params], run: Run) -> list[Estimator[Any] | InvalidInput]:
+    estimator: Any = ALGORITHMS[settings[0].name].estimator
+    own = data.with_own_caches()
+    try:
+        if len(settings) > 1:
+            return list(estimator.fit_path(own, settings, run))
+        return [estimator.fit(own, settings[0], run)]
+    except InvalidInput as error:
+        if len(settings) == 1:
+            return [error]
+    return [_fit_each(data, [params], run)[0] for params in settings]
+
+
+def _preparation_of(problem: Problem) -> Hashable:
+    features = tuple(problem.examples.table.schema.names)
+    return problem.prepare.model_dump_json(), problem.params.needs(), features
+
+
+def _path_of(params: Params, index: int) -> Hashable:
+    has_path = hasattr(ALGORITHMS[params.name].estimator, "fit_path")
+    return params.model_dump_json(exclude={"l1", "l2"}) if has_path else index
+
+
+def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    groups: dict[Hashable, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())

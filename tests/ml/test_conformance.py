@@ -1,0 +1,196 @@
+"""What every algorithm in the registry must do, for every task that it offers."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from app.ml.model import load_model
+from app.ml.prepare.data import prepared_data
+from app.ml.registry import ALGORITHMS
+from app.ml.run import Run
+from app.ml.stored import dump
+from app.ml.training.examples import Source
+from app.ml.training.problem import Problem
+from app.ml.training.recipe import Recipe
+from app.storage.encoding import to_json
+from app.tables.options import ReadOptions
+from app.tables.read import read_table
+from tests.support.executors import forgetful
+from tests.support.service import fresh_name, ok, refusal
+
+CASES = [(name, task) for name, each in ALGORITHMS.items() for task in each.params.tasks]
+each_case = pytest.mark.parametrize(("name", "task"), CASES)
+ITEMS = pd.DataFrame(np.random.default_rng(1).normal(size=(40, 2)), columns=["a", "b"]).assign(
+    item=np.arange(40)
+)
+
+
+def table_for(task, rows=400):
+    random = np.random.default_rng(0)
+    if task == "recommendation":
+        user, item = random.integers(0, rows // 20 + 1, rows), random.integers(0, 40, rows)
+        taste = np.where(user % 2, ITEMS.a[item], ITEMS.b[item])
+        return pd.DataFrame({"user": user, "item": item, "y": 3 + user % 3 + taste})
+    group = np.arange(rows) % 3
+    table = pd.DataFrame(
+        {
+            "far": 1000 + 400 * (group == 1) + 50 * random.uniform(-1, 1, rows),
+            "near": 0.1 * (group == 2) + 0.01 * random.laplace(size=rows),
+            "kind": random.choice(["a", "b"], rows),
+        }
+    )
+    table.loc[5::50, "near"] = None
+    if task == "regression":
+        table["y"] = table.far / 100 + (group == 2) + random.normal(0, 0.1, rows)
+    elif task == "classification":
+        table["y"] = np.array(["red", "green", "blue"])[group]
+    elif task == "anomaly":
+        table["y"] = np.arange(rows) % 20 == 1
+        table.loc[table.y, "far"] += 3000
+    return table
+
+
+def request_for(name, task, items="items"):
+    fields = ALGORITHMS[name].params.model_fields
+    optional = {"task": task, "user": "user", "item": "item", "item_features": items, "seconds": 1}
+    algorithm = {"name": name} | {key: value for key, value in optional.items() if key in fields}
+    return {"algorithm": algorithm} | (
+        {} if task in ("clustering", "projection") else {"target": "y"}
+    )
+
+
+def source_of(table):
+    return Source("table", read_table(table.to_csv(index=False).encode(), ReadOptions()).table)
+
+
+@cache
+def problem_for(name, task, rows=400):
+    recipe = Recipe.model_validate(request_for(name, task))
+    return Problem.pose(recipe, source_of(table_for(task, rows)), lambda _: source_of(ITEMS), Run())
+
+
+def fit(problem, run=None):
+    return problem.fit(problem.examples, run or Run())
+
+
+def assert_same(first, second, tolerance=0.0):
+    for field in ("values", "probabilities", "scores"):
+        if getattr(first, field) is not None:
+            expected = np.asarray(getattr(first, field), float)
+            np.testing.assert_allclose(getattr(second, field), expected, tolerance, tolerance)
+
+
+@each_case
+def test_a_saved_model_and_a_second_fit_predict_the_same(name, task):
+    problem = problem_for(name, task)
+    table, model = problem.examples.table, fit(problem)
+    assert_same(model.predict(table), load_model(name, dump(model)).predict(table))
+    assert_same(model.predict(table), fit(problem).predict(table))
+
+
+@each_case
+def test_one_row_agrees_with_a_batch_and_changes_nothing(name, task):
+    problem = problem_for(name, task)
+    table, model = problem.examples.table, fit(problem)
+    stored = to_json(model.estimator.summary(model.legend))
+    batch = model.predict(table)
+    singles = [model.predict(table.take(np.array([row]))) for row in range(table.rows)]
+    assert_same(batch, type(batch).joined(singles), 1e-4)
+    assert_same(batch, model.predict(table))
+    assert to_json(model.estimator.summary(model.legend)) == stored != b"{}"
+
+
+@each_case
+def test_shards_stay_untouched_and_need_no_state(name, task):
+    problem = problem_for(name, task, rows=4500)
+    examples, model = problem.examples, fit(problem)
+    inputs = (examples.table, examples.rows, model.plan, model.target, examples.y, examples.weights)
+    data = replace(prepared_data(*inputs, training=True, seed=0), side_tables=problem.side_tables)
+    before, estimator = data.collect(), type(model.estimator)
+    assert len(data.shards) > 1
+
+    estimator.fit(data, problem.params, Run())
+    for field in ("X", "y", "weights"):
+        np.testing.assert_array_equal(getattr(data.collect(), field), getattr(before, field))
+    remote = estimator.fit(replace(data, executor=forgetful), problem.params, Run())
+    assert_same(model.estimator.predict(before.X), remote.predict(before.X), 1e-4)
+
+
+@each_case
+def test_a_fit_reports_progress_and_stops_when_told(name, task):
+    class Stop(BaseException):
+        pass
+
+    def listener(progress, cost):
+        assert 0 <= progress <= 1
+        raise Stop
+
+    with pytest.raises(Stop):
+        fit(problem_for(name, task), Run(listener=listener))
+
+
+@pytest.mark.parametrize("name", ALGORITHMS)
+def test_settings_are_described_and_checked(api, name):
+    (entry,) = (each for each in ok(api.get("/v1/algorithms"))["items"] if each["name"] == name)
+    settings = entry["settings"]["properties"]
+    assert entry["description"]
+    assert [key for key in settings if "description" not in settings[key]] in ([], ["name"])
+    request = {"dataset": "any", "model": "m", "algorithm": {"name": name, "no_such": 1}}
+    assert '"no_such"' in refusal(api.post("/v1/jobs/train", json=request))
+
+
+@pytest.fixture(scope="module")
+def items(api):
+    return api.upload(ITEMS)["id"]
+
+
+@each_case
+def test_defaults_learn_and_serve_over_http(api, items, name, task):
+    table = table_for(task)
+    model = api.train(table, **request_for(name, task, items))
+    answer = api.predict(model, table)
+    tested = model["metrics"].get("test")
+    assert len(answer["predictions"]) == len(table)
+    if task in ("regression", "recommendation"):
+        assert tested["rmse"] < 0.7 * tested["baseline"]["rmse"]
+    elif task in ("classification", "anomaly"):
+        assert tested["f1"] > 0.9
+    else:
+        assert len(np.unique(answer["predictions"], axis=0)) > 1
+    if task == "classification":
+        probabilities = np.array(answer["probabilities"])
+        assert probabilities.sum(axis=1) == pytest.approx(1)
+        assert (
+            np.array(answer["classes"])[probabilities.argmax(axis=1)].tolist()
+            == answer["predictions"]
+        )
+
+
+AWKWARD = {
+    "one row": lambda table: table[:1],
+    "three rows": lambda table: table[:3],
+    "one target value": lambda table: table.assign(y=table.y[0]) if "y" in table else table[:2],
+    "useless columns": lambda table: table.assign(same=1, empty=None, twin=table.iloc[:, 0]),
+    "1e300": lambda table: table.assign(huge=np.where(table.index % 7, 1.5, 1e300)),
+    "wide": lambda table: table[:12].join(
+        pd.DataFrame(np.random.default_rng(0).normal(size=(12, 40))).add_prefix("x")
+    ),
+}
+
+
+@each_case
+@pytest.mark.parametrize("shape", AWKWARD)
+def test_awkward_tables_get_an_answer_or_a_clear_refusal(api, items, name, task, shape):
+    table = AWKWARD[shape](table_for(task, 60))
+    request = {"dataset": api.upload(table)["id"], "model": fresh_name()}
+    response = api.post("/v1/jobs/train?wait=120", json=request | request_for(name, task, items))
+    problem = response.json()["error"] if response.is_success else response.json()
+    if problem:
+        assert problem["status"] == 422, problem
+        assert shape not in ("useless columns", "wide"), problem
+    else:
+        answer = api.predict(request["model"], table)
+        assert b"null" not in to_json([answer["predictions"], answer.get("probabilities", [])])
