@@ -123,9 +123,7 @@ CASES = [
     logistic(
         "wide 1,000 x 3,000", partial(table, 1000, 3000, 2), "newton-cg", "lbfgs", tolerance=1e-5
     ),
-    logistic(
-        "sparse 100,000 x 30,000", partial(documents, 100_000, 30_000), "newton-cg", tolerance=1e-5
-    ),
+    logistic("sparse 100,000 x 30,000", partial(documents, 100_000, 30_000), "newton-cg"),
     logistic("10 classes, 100,000 x 50", partial(table, 100_000, 50, 10), "newton-cg", "lbfgs"),
     logistic("5,000 digits", digits, "newton-cg", tolerance=1e-5),
     Case(
