@@ -32,8 +32,8 @@ def category_lane(column: Column, fitting: Fitting) -> Lane:
     coded = bool(fitting.needs.ids) or fitting.needs.categories == "codes"
     if (pooled := np.count_nonzero(counts) - len(kept)) > 0:
         fitting.run.note(
-            f'The {pooled:,} rarest of the {pooled + len(kept):,} values of "{column.name}" are '
-            f'pooled as "{OTHER}".'
+            f'Rare values of "{column.name}" ({pooled:,} of {pooled + len(kept):,}) are pooled '
+            f'as "{OTHER}".'
         )
         places[np.flatnonzero(counts) if coded else slice(-1)] = len(levels)
         levels.append(OTHER)

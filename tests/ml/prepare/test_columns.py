@@ -20,7 +20,7 @@ def test_rare_and_unseen_values_share_a_pool_and_missing_has_its_own_feature():
     assert prepared.names == ["city=Oslo", "city=Rome", "city=(other)", "city=(missing)"]
     assert prepared.X.sum(axis=0).tolist() == [30, 30, 25, 3]
     assert prepared.row(city="Lima") == prepared.row(city="v3")
-    assert "25 rarest of the 27" in prepared.notes
+    assert "(25 of 27) are pooled" in prepared.notes
 
 
 def test_a_value_outside_the_training_rows_is_unseen():
