@@ -14,7 +14,8 @@ class Change(NamedTuple):
 def changes(old: dict[str, Any], new: dict[str, Any]) -> Iterator[Change]:
     for field in ("task", "target"):
         if old[field] != new[field]:
-            yield Change(f'the {field} is "{new[field]}" instead of "{old[field]}"', True)
+            now, before = (quoted([each[field]]) if each[field] else "none" for each in (new, old))
+            yield Change(f"the {field} is {now} instead of {before}", True)
     if old["classes"] and new["classes"] and old["classes"] != new["classes"]:
         now, before = quoted(new["classes"]), quoted(old["classes"])
         yield Change(f"the classes are {now} instead of {before}", True)

@@ -101,7 +101,9 @@ def test_a_known_fault_is_named_and_the_first_advice_helps_on_fresh_rows(api, fa
 
 
 def test_curves_have_their_shape_and_spread(api):
-    result = diagnose(api, api.train(table_by(straight, 200, 8, seed=0), target="y"))
+    result = diagnose(
+        api, api.train(table_by(straight, 200, 5, seed=0), target="y", algorithm=UNPENALISED)
+    )
     first, *_, last = curve = result["learning_curve"]
     assert [point["rows"] for point in curve] == [8, 20, 40, 80, 120, 160]
     assert first["train"] < last["train"] < last["validation"] < first["validation"]

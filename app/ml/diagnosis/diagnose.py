@@ -24,6 +24,7 @@ from app.ml.tuning.design import design
 from app.ml.tuning.trials import run_trials
 
 _CURVE_SHARES = (0.05, 0.125, 0.25, 0.5, 0.75)
+_LEAST_SHARE_TO_EXTRAPOLATE = 0.25
 _DRAWS_FOR_SPREAD = 5
 _MOST_ROWS_FOR_FOLDS = 20_000
 _FEWEST_CURVE_ROWS = 2
@@ -58,7 +59,7 @@ def diagnose(
     tried += try_remedies(problem, splits, run.part(0.45, 1))
     helpful = [each for each in tried if yardstick.improves(own, each.measure)]
     helpful.sort(key=lambda each: each.measure.validation)
-    more_data = _more_data(own, curve.get(0.5), yardstick)
+    more_data = _more_data(own, curve, yardstick)
     verdict, reason = _verdict(own, helpful, tried, more_data["would_help"], yardstick)
     metrics = outcome.metrics()
     if note := flattery_note(outcome, metrics):
@@ -122,15 +123,27 @@ def _learning_curve(problem: Problem, splits: list[Split], run: Run) -> dict[flo
     return curve
 
 
-def _more_data(own: Measure, halved: list[Measure] | None, yardstick: Yardstick) -> dict[str, Any]:
-    """Variance falls about as 1/rows, so doubling gains half of what the last doubling did."""
-    last_gain = np.median([each.validation for each in halved]) - own.validation if halved else 0.0
-    gain = float(np.clip(last_gain / 2, 0, max(own.validation - own.train, 0) / 2))
+def _more_data(
+    own: Measure, curve: dict[float, list[Measure]], yardstick: Yardstick
+) -> dict[str, Any]:
+    """Takes variance to fall as 1/rows. Doubling the rows can close half the gap at most."""
+    variances = [
+        (np.median([each.validation for each in folds]) - own.validation) / (1 / share - 1)
+        for share, folds in curve.items()
+        if _LEAST_SHARE_TO_EXTRAPOLATE <= share < 1
+    ]
+    gain = float(np.clip(np.mean(variances or 0), 0, max(own.validation - own.train, 0))) / 2
     return {
         "would_help": yardstick.matters(own.validation, own.validation - gain),
         "estimated_gain": yardstick.shown(own.validation) - yardstick.shown(own.validation - gain),
         "rows": 2 * own.train_rows,
     }
+
+
+def _is_bias(own: Measure, remedy: Tried) -> bool:
+    """Whether more of what the remedy gains lies below the training loss than above it."""
+    reached = remedy.measure.validation
+    return own.train - reached > own.validation - max(own.train, reached)
 
 
 def _verdict(
@@ -141,9 +154,9 @@ def _verdict(
         f"The {yardstick.metric} is {train:.4g} on training rows and {validation:.4g} on others"
     )
     if helpful:
-        best = helpful[0].measure.validation
-        reached = f"{errors}, and a remedy reaches {yardstick.shown(best):.4g}"
-        if own.train - best > own.validation - max(own.train, best):
+        best = yardstick.shown(helpful[0].measure.validation)
+        reached = f"{errors}, and a remedy reaches {best:.4g}"
+        if _is_bias(own, helpful[0]):
             return "high_bias", f"{reached}. The model is too simple to fit even its own rows."
         return "high_variance", f"{reached}. The model fits noise in its training rows."
     halved = any(_WIDE_GAP * each.measure.validation < own.validation for each in tried)
@@ -165,7 +178,7 @@ def _advice(
     before, by_kind = yardstick.shown(own.validation), {}
     for each in helpful:
         after = yardstick.shown(each.measure.validation)
-        cause = "fits more of the pattern" if each.measure.train < own.train else "fits less noise"
+        cause = "fits more of the pattern" if _is_bias(own, each) else "fits less noise"
         by_kind.setdefault(
             each.remedy.kind,
             {

@@ -111,6 +111,11 @@ class Problem:
         table, requested = self.examples.table, self.recipe.features is not None
         y = self.examples.y if self.target.name else None
         needed = derived_inputs(table.schema, self.prepare)
+        if self.params.needs().substrings:
+            # To a string kernel, a column of all-different sequences is no identifier.
+            needed += [
+                each.name for each in table.schema.columns if each.type in ("text", "category")
+            ]
         names = choose_features(table, table.schema.names, requested, y, self.target, run, needed)
         return replace(self, examples=replace(self.examples, table=table.select(names)))
 
