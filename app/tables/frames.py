@@ -77,7 +77,7 @@ def _timestamps(texts: pl.Series) -> Coded | None:
 
 
 def _seconds(moments: pl.Series) -> Vector:
-    return np.divide(moments.cast(pl.Int64).to_numpy(), 1e6, dtype=np.float64)
+    return moments.cast(pl.Int64).to_numpy().astype(np.float64) / 1e6
 
 
 def _filled(row: Vector, series: pl.Series) -> Vector:

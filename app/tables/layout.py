@@ -16,7 +16,7 @@ from app.tables.raw import name_key
 from app.tables.request import Request
 from app.tables.table import Schema, label_key
 from app.tables.vectors import vector_cell
-from app.tables.words import TRUTHS, has_no_value, is_blank
+from app.tables.words import TRUTHS, has_no_value, is_blank, is_missing
 
 HEAD_ROWS = 60
 _TYPED_ROWS = 8
@@ -77,11 +77,27 @@ def find_layout(grid: Grid, positions: Sequence[int], request: Request) -> Layou
         names = _names(first, body)
         if options.header is None and any(name[:1].isdigit() and is_typed(name) for name in names):
             notes.append("The first row was read as names. If it is data, add header=false.")
-        return Layout(start + 1, names, len(names), notes)
+        has_units = options.skip is None and _starts_with_units(body, request.schema is not None)
+        if has_units:
+            notes.append("The row under the header was left out: it holds units, not values.")
+        return Layout(start + 1 + has_units, names, len(names), notes)
     if options.header is None:
         notes.append("The first row was read as data. If it names the columns, add header=true.")
     width = Counter(map(len, grid[start:])).most_common(1)[0][0]
     return Layout(start, None, max(width, len(first)), notes)
+
+
+def _starts_with_units(body: Grid, for_model: bool) -> bool:
+    """Whether the first row has only words or dashes where the next rows have values."""
+    if len(body) < 3 or len(body[0]) < 2 or any(map(is_typed, body[0])):
+        return False
+    marks = [cell for cell in body[0] if not is_missing(cell)]
+    columns = zip(*body[:3], strict=False)
+    units = [top for top, *below in columns if not is_missing(top) and any(map(is_typed, below))]
+    # A row that is sent for a prediction is refused rather than lost, unless plainly no data.
+    if not units or (for_model and all(str(unit).strip().isalnum() for unit in units)):
+        return False
+    return sum(map(is_word, units)) > 1 or sum(map(is_word, marks)) == sum(map(is_word, units))
 
 
 def _first_table_row(grid: Grid, positions: Sequence[int]) -> int:

@@ -90,8 +90,8 @@ def cell_at(cells: Cells, row: int) -> Any:
 
 
 def name_key(name: object) -> str:
-    """What "Unit Price", "unit_price" and "UNIT-PRICE " share."""
-    return " ".join(label_key(str(name)).replace("_", " ").replace("-", " ").split())
+    """What "Unit Price", "unit_price" and "UnitPrice" share."""
+    return "".join(label_key(str(name)).replace("_", " ").replace("-", " ").split())
 
 
 @dataclass(frozen=True)

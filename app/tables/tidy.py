@@ -30,13 +30,10 @@ _TOTAL_TOLERANCE = 1e-3
 
 
 def without_extra_rows(raw: Raw) -> Raw:
-    """Without repeats of the header, a row of units, totals and footnotes."""
+    """Without repeats of the header, totals and footnotes."""
     if any(map(is_vectors, raw.columns)):
         return raw
     raw = _without_repeated_header(raw)
-    if raw.names and raw.rows > 3 and _is_units(raw):
-        raw.notes.append(f"{raw.origin.place(0)} was left out as part of the header.")
-        raw = raw.keeping(np.arange(raw.rows) > 0)
     rows = raw.rows
     while rows > max(2, raw.rows - _MOST_FOOTER_ROWS) and (kind := _footer_kind(raw, rows - 1)):
         rows -= 1
@@ -60,17 +57,6 @@ def _without_repeated_header(raw: Raw) -> Raw:
 
 def _row(raw: Raw, row: int) -> list[Any]:
     return [cell_at(cells, row) for cells in raw.columns]
-
-
-def _is_units(raw: Raw) -> bool:
-    if not any(isinstance(cells, Coded) for cells in raw.columns):
-        return False
-    first = _row(raw, 0)
-    if any(map(is_typed, first)):
-        return False
-    columns = zip(first, _row(raw, 1), _row(raw, 2), strict=True)
-    units = sum(is_word(top) and all(map(is_typed, below)) for top, *below in columns)
-    return units > 1 or (len(first) > 1 and units == sum(map(is_word, first)) == 1)
 
 
 def _footer_kind(raw: Raw, row: int) -> str | None:

@@ -52,6 +52,8 @@ LAYOUTS = {
     "totals": PLAIN + "Total,2147.25,9\n",
     "totals and a footnote": PLAIN + "\nTotal,2147.25,\nSource: the land registry\n",
     "units": PLAIN.replace("rooms\n", "rooms\n,EUR,count\n"),
+    "dashes for units": PLAIN.replace("rooms\n", "rooms\n,$,-\n"),
+    "ruled header": PLAIN.replace("rooms\n", "rooms\n---,---,---\n").replace(",", "|"),
     "groups over the header": "Place,Figures,Figures\n" + PLAIN,
     "header again": PLAIN.replace("Lima", "city,price,rooms\nLima"),
 }
@@ -104,6 +106,8 @@ def test_the_answer_says_what_was_detected(api):
         ("#,a\n1,2\n2,3", ["#", "a"], 2),
         ("#1001,5\n#1002,6", ["column_1", "column_2"], 2),
         ("oops,7,3\n1,2,3\n4,5,6", ["column_1", "column_2", "column_3"], 3),
+        ("who,a,b\nAnn,-,-\nBo,1,2\nCy,3,4", ["who", "a", "b"], 3),
+        ("a,b\nNA,NA\n1,2\n3,4", ["a", "b"], 3),
         ("a,b\n1,\n2,", ["a", "b"], 2),
         ("firm,x\nShell,1\nBP,2\nTotal,5\nEni,3", ["firm", "x"], 4),
         ("firm,x\nShell,1\nBP,2\nEni,4\nTotal,5", ["firm", "x"], 4),

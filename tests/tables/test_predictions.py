@@ -88,6 +88,7 @@ def test_the_same_rows_predict_the_same_in_any_form(api, model, name):
         (json.dumps({"rows": ["abcd"]}), ["Row 1", "object or a list"]),
         ("price,zip,day\n1,01501,2024-01-01", ['"paid"']),
         ('price,zip,paid,day\n1,"a\nb",no,\n2,a,perhaps,', ["Line 4", '"paid"']),
+        ("price,zip,paid,day\nx,a,no,y" + "\n1,a,no,2024-01-01" * 2, ["Line 2", '"price"']),
         ("1,2\n3,4", ["2 columns and no header"]),
     ],
 )

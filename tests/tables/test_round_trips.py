@@ -118,7 +118,7 @@ def test_any_text_is_read_or_refused_without_a_crash(texts):
 
 
 def test_a_file_of_many_pieces_keeps_its_rows_and_line_numbers():
-    rows, note = 60_000, "a note\nthat runs over, " + "and on " * 20
+    rows, note = 110_000, "a note\nthat runs over, " + "and on " * 20
     body = "".join(f'{at},"{note}",{at / 4}\n' + "\n" * (at == 9) for at in range(rows))
     reading = read_table(f"id,note,x\n{body}7,,oops\n".encode(), ReadOptions(types="note:text"))
     np.testing.assert_array_equal(reading.table.values("id"), [*range(rows), 7])

@@ -100,4 +100,4 @@ def _is_regular(body: Body, dialect: Dialect, lines: list[str]) -> bool:
     blank_lines = (b"\n\n", b"\n\r\n") if body.width == 1 else ()
     if any(scans.holds(body.source, part) for part in uneven_gaps + blank_lines):
         return False
-    return scans.has_regular_quotes(body.source, body.separator)
+    return not body.has_quotes or scans.has_regular_quotes(body.source, body.separator)

@@ -18,9 +18,9 @@ from app.tables.raw import Cells, Origin, Raw
 from app.tables.request import content_of
 from app.tables.table import DecimalMark
 
-_PIECE_BYTES = 2**22
+_PIECE_BYTES = 2**23
 _LEAST_BYTES_PER_COLUMN = 2**15  # a piece has a fixed cost for each column
-_THREADS = 3
+_THREADS = 2  # so that one checks and copies while polars, on all cores, parses for the other
 _STRINGS = pl.selectors.string()
 
 
@@ -98,13 +98,13 @@ def _pieces(body: Body, plan: Plan) -> Iterator[_Piece]:
 
 def _borders(body: Body) -> list[int]:
     """Where the pieces start and end: at the ends of lines that lie outside quotes."""
-    has_quotes, content = scans.holds(body.source, b'"'), content_of(body.source)
+    content = content_of(body.source)
     size = max(_PIECE_BYTES, _LEAST_BYTES_PER_COLUMN * body.width)
     stop = len("".join(islice(scans.lines_of(body.source), body.skipped)).encode())
     borders, quotes = [stop], 0
     while stop < len(content):
         start, stop = stop, content.find(b"\n", stop + size) + 1 or len(content)
-        quotes += content[start:stop].count(b'"') if has_quotes else 0
+        quotes += content[start:stop].count(b'"') if body.has_quotes else 0
         while quotes % 2 and stop < len(content):
             start, stop = stop, content.find(b"\n", stop) + 1 or len(content)
             quotes += content[start:stop].count(b'"')

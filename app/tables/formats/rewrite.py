@@ -5,6 +5,7 @@ import io
 from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from app.arrays import Integers
 from app.errors import InvalidInput
 from app.tables.formats.dialect import BadQuotes, Dialect
-from app.tables.formats.scans import lines_of
+from app.tables.formats.scans import holds, lines_of
 from app.tables.layout import is_word
 from app.tables.request import Source
 
@@ -27,6 +28,10 @@ class Body:
     skipped: int = 0
     positions: Integers | None = None  # after a rewrite, each row's line in the user's file
     notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def has_quotes(self) -> bool:
+        return holds(self.source, b'"')
 
 
 def rewritten(body: Body, dialect: Dialect) -> Body:

@@ -36,8 +36,6 @@ def count(source: Source, mark: str) -> int:
 
 def has_regular_quotes(source: Source, separator: str) -> bool:
     """Whether every quote opens a cell, closes one or is doubled, as in RFC 4180."""
-    if not holds(source, b'"'):
-        return True
     codes = np.frombuffer(content_of(source), np.uint8)
     borders = np.zeros(256, bool)
     borders[[ord(separator), _QUOTE, _NEWLINE, _RETURN]] = True
