@@ -1,16 +1,33 @@
 """Every algorithm. The API, the docs and the conformance tests all find them here."""
 
-import pkgutil
-import sys
 from dataclasses import dataclass
 from functools import reduce
-from importlib import import_module
 from operator import or_
 from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 from pydantic import Field
 
-from app.ml import algorithms
+from app.ml.algorithms import (
+    collaborative_filtering,
+    content_based,
+    decision_tree,
+    gaussian_anomaly,
+    gradient_boosting,
+    hierarchical,
+    ica,
+    kmeans,
+    knn,
+    lasso,
+    linear_regression,
+    logistic_regression,
+    naive_bayes,
+    neural_network,
+    pca,
+    perceptron,
+    random_forest,
+    svm,
+    winnow,
+)
 from app.ml.estimator import Estimator, Params
 from app.ml.tuning.auto_params import AutoParams
 
@@ -25,24 +42,31 @@ class Algorithm:
         return str(get_args(self.params.model_fields["name"].annotation)[0])
 
 
-def _discover() -> list[Algorithm]:
-    found = []
-    for entry in pkgutil.iter_modules(algorithms.__path__):
-        try:
-            module = import_module(f"{algorithms.__name__}.{entry.name}")
-            own = [
-                each
-                for each in vars(module).values()
-                if isinstance(each, type) and each.__module__ == module.__name__
-            ]
-            params = [each for each in own if issubclass(each, Params)][-1]
-            found.append(Algorithm(params, [e for e in own if issubclass(e, Estimator)][-1]))
-        except Exception as error:
-            print(f"algorithm {entry.name} does not load: {error!r}", file=sys.stderr)
-    return found
-
-
-ALGORITHMS = {algorithm.name: algorithm for algorithm in _discover()}
+_LISTED = [
+    Algorithm(linear_regression.LinearRegressionParams, linear_regression.LinearRegression),
+    Algorithm(lasso.LassoParams, lasso.Lasso),
+    Algorithm(logistic_regression.LogisticRegressionParams, logistic_regression.LogisticRegression),
+    Algorithm(svm.SvmParams, svm.Svm),
+    Algorithm(neural_network.NeuralNetworkParams, neural_network.NeuralNetwork),
+    Algorithm(knn.KnnParams, knn.Knn),
+    Algorithm(decision_tree.DecisionTreeParams, decision_tree.DecisionTree),
+    Algorithm(random_forest.RandomForestParams, random_forest.RandomForest),
+    Algorithm(gradient_boosting.GradientBoostingParams, gradient_boosting.GradientBoosting),
+    Algorithm(naive_bayes.NaiveBayesParams, naive_bayes.NaiveBayes),
+    Algorithm(perceptron.PerceptronParams, perceptron.Perceptron),
+    Algorithm(winnow.WinnowParams, winnow.Winnow),
+    Algorithm(kmeans.KMeansParams, kmeans.KMeans),
+    Algorithm(hierarchical.HierarchicalParams, hierarchical.Hierarchical),
+    Algorithm(pca.PcaParams, pca.Pca),
+    Algorithm(ica.IcaParams, ica.Ica),
+    Algorithm(gaussian_anomaly.GaussianAnomalyParams, gaussian_anomaly.GaussianAnomaly),
+    Algorithm(
+        collaborative_filtering.CollaborativeFilteringParams,
+        collaborative_filtering.CollaborativeFiltering,
+    ),
+    Algorithm(content_based.ContentBasedParams, content_based.ContentBased),
+]
+ALGORITHMS = {algorithm.name: algorithm for algorithm in _LISTED}
 # All that a request may name: `auto` has settings, but its model is another algorithm's.
 SETTINGS = {name: algorithm.params for name, algorithm in ALGORITHMS.items()} | {"auto": AutoParams}
 
