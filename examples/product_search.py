@@ -18,11 +18,11 @@ PRODUCTS = [
 # The simulated audience: what each search is for, and the brand that is in fashion.
 WANTED = {"mobile": "phone", "notebook": "laptop", "photo gear": "camera", "music": "speaker"}
 BEFORE, AFTER = "acme", "cirrus"
-DAYS, SEARCHES_A_DAY = 12, 40
+DAYS, DAY_OF_CHANGE, SEARCHES_A_DAY = 16, 8, 30
 
 
 def click_rate_by_day(service: httpx.Client) -> Iterator[float]:
-    """The share of searches whose first result is clicked. The fashion changes half-way."""
+    """The share of searches whose first result is clicked. The fashion changes on the way."""
     audience, name = random.Random(0), f"search-{uuid.uuid4().hex[:8]}"
 
     def post(path: str, **body: object) -> dict:
@@ -36,7 +36,7 @@ def click_rate_by_day(service: httpx.Client) -> Iterator[float]:
         crosses=[["query", "kind"]],
     )
     for day in range(DAYS):
-        fashion, first_clicked, labels = BEFORE if day < DAYS / 2 else AFTER, 0, []
+        fashion, first_clicked, labels = BEFORE if day < DAY_OF_CHANGE else AFTER, 0, []
         for search in range(SEARCHES_A_DAY):
             query = audience.choice(list(WANTED))
             ids = [f"{day}-{search}-{index}" for index in range(len(PRODUCTS))]

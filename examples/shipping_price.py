@@ -15,11 +15,11 @@ PRICES = [4, 6, 8, 10, 12, 14, 16, 18, 20]
 # The simulated audience: the price at which half of each route's customers accept.
 BEFORE = {"AMS-BER": 7, "AMS-MAD": 12, "AMS-OSL": 18}
 AFTER = {"AMS-BER": 18, "AMS-MAD": 12, "AMS-OSL": 7}
-DAYS, CUSTOMERS_A_DAY = 12, 100
+DAYS, DAY_OF_CHANGE, CUSTOMERS_A_DAY = 32, 10, 40
 
 
 def revenue_by_day(service: httpx.Client) -> Iterator[float]:
-    """Revenue per customer. The audience's taste changes half-way."""
+    """Revenue per customer. The audience's taste changes on the way."""
     audience, name = random.Random(0), f"shipping-{uuid.uuid4().hex[:8]}"
 
     def post(path: str, **body: object) -> dict:
@@ -33,7 +33,7 @@ def revenue_by_day(service: httpx.Client) -> Iterator[float]:
         crosses=[["route", "price"]],
     )
     for day in range(DAYS):
-        limits, revenue = BEFORE if day < DAYS / 2 else AFTER, 0
+        limits, revenue = BEFORE if day < DAY_OF_CHANGE else AFTER, 0
         for _ in range(CUSTOMERS_A_DAY):
             route = audience.choice(list(limits))
             offer = post(
@@ -42,7 +42,7 @@ def revenue_by_day(service: httpx.Client) -> Iterator[float]:
                 candidates=[{"price": price} for price in PRICES],
                 value="price",
                 count=1,
-                explore=0.15,
+                explore=0.2,
                 seed=audience.getrandbits(32),
             )
             price = PRICES[offer["items"][0]["index"]]

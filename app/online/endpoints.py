@@ -101,7 +101,7 @@ async def rank(model: Reference, body: RankRequest, request: Request, key: Key) 
         with np.errstate(all="ignore"):
             scores = scores * ranking.values_of(rows, body.value)
     items = ranking.ranked(scores, body)
-    result = {"model": version.model, "version": version.number, "items": items}
+    result: dict[str, Any] = {"model": version.model, "version": version.number, "items": items}
     result["notes"] = answer["notes"]
     if key:
         result = await asyncio.to_thread(first_answer, online.store, key, result)

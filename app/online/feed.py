@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from app.errors import Conflict, InvalidInput
-from app.ml.online.model import Learned, Served
+from app.ml.online.model import Learned
+from app.ml.online.served import Served
 from app.ml.online.sheet import Sheet
 from app.models.references import Version, resolve
 from app.online import journal, pending

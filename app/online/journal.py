@@ -9,19 +9,24 @@ import threading
 from collections import OrderedDict
 
 from app.errors import Damaged, NotFound
-from app.ml.online.model import Blueprint, LiveModel
+from app.ml.online.blueprint import Blueprint
+from app.ml.online.model import LiveModel
+from app.ml.online.scoring import Scorer
 from app.ml.online.state import Delta, State
 from app.ml.stored import load
 from app.models.references import Version
 from app.models.service import document_of, read_content
 from app.settings import MEGABYTE
 from app.storage.store import Store
+from app.tables.table import Schema
 
 _INSERT = "INSERT INTO journal (version_id, sequence, whole, delta) VALUES (?, ?, ?, ?)"
 _SINCE = (
     "SELECT sequence, whole, delta FROM journal WHERE version_id = ? AND sequence > ? "
     "ORDER BY sequence"
 )
+# Folding stalls writers for as long as the whole state takes to write, so it is kept rare.
+_GROWTH = 4
 _FEWEST_BYTES_WORTH_FOLDING = MEGABYTE
 
 
@@ -46,9 +51,8 @@ class Replica:
                 return
             entries = connection.execute(_SINCE, (self.version.id, self.sequence)).fetchall()
             if not entries:
-                raise NotFound(
-                    f'Version {self.version.number} of "{self.version.model}" has just been deleted.'
-                )
+                name = f"{self.version.model}@{self.version.number}"
+                raise NotFound(f'"{name}" has just been deleted.')
             for number, whole, content in entries:
                 if whole:
                     self.state = State(Delta.decode(content))
@@ -70,9 +74,9 @@ class Replica:
         self._delta_bytes += size
 
     def fold_if_due(self, store: Store) -> None:
-        """Replace the journal by the whole state, once that would at least halve it."""
+        """Replace the journal by the whole state, once it is several times as large."""
         with self._lock:
-            if self._delta_bytes < max(self._whole_bytes, _FEWEST_BYTES_WORTH_FOLDING):
+            if self._delta_bytes < max(_GROWTH * self._whole_bytes, _FEWEST_BYTES_WORTH_FOLDING):
                 return
             sequence, whole, self._delta_bytes = self.sequence, self.state.whole(), 0
         content = whole.encode()
@@ -84,6 +88,12 @@ class Replica:
                 (self.version.id, sequence),
             ).rowcount:
                 connection.exec_driver_sql(_INSERT, (self.version.id, sequence, True, content))
+
+
+def scorer(store: Store, version: Version, dataset: Schema) -> Scorer:
+    """For a job: the version as it stands now, which later learning does not change."""
+    replica = Replicas(store).current(version)
+    return Scorer.of(replica.model, replica.state, dataset)
 
 
 def begin(connection: sqlite3.Connection, version: Version, state: State) -> None:

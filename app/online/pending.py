@@ -10,7 +10,7 @@ from pydantic import Field, StrictInt, StrictStr
 
 from app.errors import Conflict, InvalidInput, quoted
 from app.ml.estimator import Options
-from app.ml.online.model import Served
+from app.ml.online.served import Served
 from app.ml.online.settings import LiveSettings
 from app.models.references import resolve
 from app.settings import Settings

@@ -8,7 +8,8 @@ from sqlalchemy import Connection, select, update
 from app.datasets import service as datasets
 from app.errors import Conflict, InvalidInput, quoted
 from app.ml.legend import Task
-from app.ml.online.model import Blueprint, LiveModel
+from app.ml.online.blueprint import Blueprint
+from app.ml.online.model import LiveModel
 from app.ml.online.registry import learner_for
 from app.ml.online.settings import LiveSettings
 from app.ml.online.state import State
@@ -152,7 +153,7 @@ def snapshot(
         version = resolve(bare(connection), reference)
         if not version.live:
             raise Conflict(
-                f'"{version.model}@{version.number}" is frozen already, so it is a snapshot as it is.'
+                f'"{version.model}@{version.number}" is frozen: it is a snapshot already.'
             )
         replica = replicas.current(version)
         outline = refresh_document(connection, replica)

@@ -16,9 +16,9 @@ from tests.support.service import Api, Service, frame, ok, refusal
 
 
 def query(service, statement):
-    with closing(sqlite3.connect(service.folder / "fitserve.db", timeout=30)) as connection:
-        with connection:
-            return connection.execute(statement).fetchall()
+    path = service.folder / "fitserve.db"
+    with closing(sqlite3.connect(path, timeout=30, isolation_level=None)) as connection:
+        return connection.execute(statement).fetchall()
 
 
 def test_every_acknowledged_event_counts_once_across_kills(tmp_path):

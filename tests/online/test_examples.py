@@ -14,9 +14,9 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
     [("shipping_price.py", "revenue_by_day"), ("product_search.py", "click_rate_by_day")],
 )
 def test_it_rises_and_recovers(api, file, function):
-    days = list(runpy.run_path(str(EXAMPLES / file))[function](api))
-    before, after = np.split(np.array(days), 2)
-    settled, recovered = before[-3:].mean(), after[-3:].mean()
+    example = runpy.run_path(str(EXAMPLES / file))
+    before, after = np.split(list(example[function](api)), [example["DAY_OF_CHANGE"]])
+    settled, recovered = before[-5:].mean(), after[-5:].mean()
     assert settled > 1.15 * before[0]
-    assert recovered > 1.15 * after[0]
+    assert recovered > 1.15 * after[:3].mean()
     assert recovered > 0.85 * settled

@@ -3,7 +3,10 @@ import orjson
 import pytest
 from sklearn import metrics
 
+from app.ml.online.scoring import Scorer
 from app.ml.online.sheet import Sheet
+from app.tables.options import ReadOptions
+from app.tables.read import read_table
 from tests.support.live import Live, Stream, offers, until
 from tests.support.service import frame, ok, refusal
 
@@ -103,3 +106,15 @@ def test_an_explanation_adds_up_to_the_answer(api):
         ]
         assert totals == pytest.approx(answer["predictions"])
         assert {"x0", "x1", "kind"} <= answer["explanations"][0]["contributions"].keys()
+
+
+def test_a_job_can_score_a_table_as_predict_does():
+    model, rows = Stream(), [row | {"y": "ab"[row["y"]]} for row in offers(300)]
+    model.learn(rows)
+    table = read_table(orjson.dumps([row | {"spare": 1} for row in rows]), ReadOptions()).table
+    scorer, answer = Scorer.of(model.model, model.state, table.schema), model.predict(rows)
+    assert sorted(scorer.schema.names) == ["note", "price", "route", "weight"]
+    prediction = scorer.predict(table.select(scorer.schema.names))
+    assert prediction.probabilities.tolist() == answer["probabilities"].tolist()
+    assert [scorer.target.classes[at] for at in prediction.values] == answer["predictions"]
+    assert scorer.typical[0] == pytest.approx(np.mean([row["y"] == "a" for row in rows]))

@@ -5,7 +5,8 @@ import time
 import numpy as np
 import pandas as pd
 
-from app.ml.online.model import Blueprint, LiveModel
+from app.ml.online.blueprint import Blueprint
+from app.ml.online.model import LiveModel
 from app.ml.online.settings import LiveSettings
 from app.ml.online.sheet import Sheet
 from app.ml.registry import ALGORITHMS

@@ -52,7 +52,7 @@ class AnomalyLearner(Learner):
     def start(self, draft: Draft, side_tables: Mapping[str, Table]) -> None:
         if self.origin is None:
             return
-        trained: Any = self.origin.estimator
+        trained = self.origin.estimator
         slots, full = np.arange(len(trained.mean)) + 1, trained.covariance.ndim == 2
         deviations = np.sqrt(np.diag(trained.covariance) if full else trained.covariance)
         draft.put("moments", slots, inherited(trained.count, trained.mean, deviations))

@@ -51,7 +51,7 @@ class BayesLearner(Learner):
     @cached_property
     def _counts(self) -> Counts:
         assert self.origin
-        counts: Counts = self.origin.estimator.counts  # type: ignore[attr-defined]
+        counts: Counts = self.origin.estimator.counts
         return counts
 
     def start(self, draft: Draft, side_tables: Mapping[str, Table]) -> None:
@@ -151,14 +151,14 @@ def _run(
         for label in range(active):
             answer[label] = math.log(max(prior[0, _HEAD + _PER_CLASS * label], _NO_VARIANCE))
         for entry in range(rows.starts[row], rows.starts[row + 1]):
-            feature = np.int64(rows.columns[entry])
+            feature = rows.columns[entry]
             if features[feature, _OUTCOMES]:
                 _weigh(tables, feature, rows.values[entry], now, smoothing, answer)
         if not len(y) or weights[row] == 0.0:
             continue
         own = _HEAD + _PER_CLASS * int(y[row])
         for entry in range(rows.starts[row], rows.starts[row + 1]):
-            feature, value = np.int64(rows.columns[entry]), rows.values[entry]
+            feature, value = rows.columns[entry], rows.values[entry]
             _fade(features, feature, now)
             if tables.distributions[feature] == GAUSSIAN:
                 _observe(tables, feature, own, value, weights[row])

@@ -7,6 +7,7 @@ phrase. A column that has settled on numbers refuses a word instead.
 import math
 import re
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from app.errors import TooLarge
 from app.ml.legend import Kind
 from app.ml.online.sheet import Sheet
 from app.ml.online.state import Draft
+from app.ml.prepare.tokens import tokens
 from app.tables.convert import convert, label_of, shown
 from app.tables.dates import date_readings
 from app.tables.limits import MOST_VECTOR_WIDTH
@@ -55,7 +57,7 @@ class _Cell(NamedTuple):
     number: float | None
 
 
-def read_sheet(sheet: Sheet, types: dict[str, str], draft: Draft, learning: bool) -> Reading:
+def read_sheet(sheet: Sheet, types: Mapping[str, str], draft: Draft, learning: bool) -> Reading:
     names = sorted(sheet.columns)
     places = draft.find("columns", names)
     if -1 in places:
@@ -67,20 +69,20 @@ def read_sheet(sheet: Sheet, types: dict[str, str], draft: Draft, learning: bool
             places = [place for place in places if place >= 0]
     standings = draft.rows("columns", np.array(places, np.int64), 2)
     reading = Reading()
-    for name, standing, (stage, seen) in zip(names, standings, standings.tolist(), strict=True):
+    for place, (name, (stage, seen)) in enumerate(zip(names, standings.tolist(), strict=True)):
         cells = sheet.columns[name]
         if name in types:
             stage, seen = max(stage, _STAGES[types[name]]), _SETTLED
         if isinstance(cells, np.ndarray) and cells.ndim == 1 and stage == _NUMBERS:
             reading.numbers[name] = cells
-            if seen < _SETTLED:
-                standing[_NUMBERS_SEEN] = min(seen + np.isfinite(cells).sum(), _SETTLED)
+            if learning and seen < _SETTLED:
+                standings[place, _NUMBERS_SEEN] = min(seen + np.isfinite(cells).sum(), _SETTLED)
         elif (vectors := _as_vectors(name, cells, sheet, stage)) is not None:
             _read_vectors(name, vectors, reading)
         else:
             last = _CATEGORIES if types.get(name) == "category" else _TEXT
             stages = range(int(stage), last + 1)
-            standing[:] = _read_cells(name, sheet, stages, int(seen), learning, reading)
+            standings[place] = _read_cells(name, sheet, stages, int(seen), learning, reading)
     return reading
 
 
@@ -170,8 +172,6 @@ def _terms(name: str, value: Any, cell: _Cell, stage: int) -> tuple[Term, ...]:
         parts = time.gmtime(moment)
         cycles = {"hour": parts.tm_hour, "weekday": parts.tm_wday + 1, "month": parts.tm_mon}
         return tuple((f"{PRESENCE}{name}.{cycle}={at}", 1.0) for cycle, at in cycles.items())
-    if stage == _TEXT:
-        from app.ml.prepare.tokens import tokens
     keys = [f"{PRESENCE}{name}:{word}" for word in tokens(text)] if stage == _TEXT else []
     if stage != _TEXT or (
         len(text) <= _LONGEST_CATEGORY and text.count(" ") < _MOST_WORDS_IN_A_NAME

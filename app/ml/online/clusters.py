@@ -45,12 +45,12 @@ class KMeansLearner(Learner):
     def _k(self) -> int:
         if self.origin is None:
             return int(self.params.clusters)
-        return len(self.origin.estimator.sizes)  # type: ignore[attr-defined]
+        return len(self.origin.estimator.sizes)
 
     def start(self, draft: Draft, side_tables: Mapping[str, Table]) -> None:
         if self.origin is None:
             return
-        trained: Any = self.origin.estimator
+        trained = self.origin.estimator
         k, width = trained.centroids.shape
         table = draft.rows("centroids", np.arange(width) + 1, 2 * k + 1)
         table[:, :-1] = np.tile(trained.centroids.T, 2)

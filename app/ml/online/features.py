@@ -15,6 +15,7 @@ import numpy as np
 import scipy
 
 from app.arrays import Array, Design, Integers, Vector
+from app.errors import quoted
 from app.ml.online.cells import NUMBER, PRESENCE, Reading, Term, check_width, read_sheet
 from app.ml.online.inheritance import Inheritance
 from app.ml.online.learner import INTERCEPT, Batch, Features, Learner
@@ -61,19 +62,20 @@ class Featuriser:
         parts = [self._numbers(reading, sheet.count, keys)]
         named = draft.vector("named", 2)
         if learning:
-            size = draft.size(_REGISTER)
-            for key in keys:
-                draft.add(_REGISTER, key)
-            named[_NUMBERS_NAMED] += draft.size(_REGISTER) - size
+            for key, number in zip(keys, draft.find(_REGISTER, keys), strict=True):
+                if number < 0:
+                    draft.add(_REGISTER, key)
+                    named[_NUMBERS_NAMED] += 1
             check_width(int(named[_NUMBERS_NAMED]) - len(self._constant))
         if self._heir and self._heir.keys:
             parts.append(_inherited(prepared, self._heir.keys, self._lasting, keys))
         if reading.terms or self._settings.crosses:
+            notes += self._idle_crosses(reading, draft)
             terms = self._terms(reading, sheet.count)
             parts.append(self._placed(terms, keys, draft, named, learning))
         raw, columns, lengths = _joined(parts)
         starts = np.zeros(sheet.count + 1, np.int64)
-        np.cumsum(lengths, out=starts[1:])
+        lengths.cumsum(out=starts[1:])
         features, rows = _features(keys, draft), Rows(np.empty(len(raw)), columns, starts)
         scale_rows(rows, raw, features.numeric, features.statistics, float(seen), weights)
         return Batch(sheet, features, rows, raw, prepared)
@@ -88,11 +90,17 @@ class Featuriser:
         names = sorted(reading.numbers)
         keys += self._constant + [NUMBER + name for name in names]
         block = [np.ones(count)] * len(self._constant) + [reading.numbers[name] for name in names]
-        numbers = np.array(block).reshape(len(block), count).T.copy()
+        numbers = np.concatenate([np.empty(0), *block]).reshape(len(block), count).T.copy()
         present = np.isfinite(numbers)
         columns = np.empty(present.shape, np.int32)
         columns[:] = np.arange(len(keys))
         return _Entries(numbers[present], columns[present], present.sum(axis=1))
+
+    def _idle_crosses(self, reading: Reading, draft: Draft) -> list[str]:
+        names = list({name for cross in self._settings.crosses for name in cross})
+        places = zip(names, draft.find("columns", names), strict=True)
+        unseen = sorted(name for name, at in places if at < 0 and name not in reading.numbers)
+        return [f"`crosses` names {quoted(unseen)}, which no row has had yet."] if unseen else []
 
     def _terms(self, reading: Reading, count: int) -> list[list[Term]]:
         parts = [reading.terms[name] for name in sorted(reading.terms)]
@@ -169,7 +177,9 @@ def _joined(parts: list[_Entries]) -> _Entries:
     values, columns, lengths = zip(*parts, strict=True)
     rows = np.arange(len(lengths[0]))
     order = np.concatenate([rows.repeat(each) for each in lengths]).argsort(kind="stable")
-    return _Entries(np.concatenate(values)[order], np.concatenate(columns)[order], sum(lengths))
+    return _Entries(
+        np.concatenate(values)[order], np.concatenate(columns)[order], np.sum(lengths, axis=0)
+    )
 
 
 def _features(keys: list[str], draft: Draft) -> Features:

@@ -4,8 +4,6 @@ A list must leave out what its user already has, so this is the one learner that
 latest million, in a ring where each points at the same user's event before it.
 """
 
-from typing import Any
-
 import numpy as np
 import orjson
 
@@ -13,6 +11,7 @@ from app.arrays import Integers, Vector
 from app.ml.online.learner import Origin
 from app.ml.online.sheet import Sheet
 from app.ml.online.state import Draft
+from app.ml.recommend.catalogue import Taste
 from app.tables.convert import label_of
 from app.tables.raw import coded, is_vectors
 from app.tables.table import Column, Label, label_key
@@ -69,18 +68,21 @@ class Items:
 class Histories:
     def __init__(self, draft: Draft, origin: Origin | None, trained: Column, adds_up: bool) -> None:
         self._draft, self._trained, self._adds_up = draft, trained, adds_up
-        self._estimator: Any = origin.estimator if origin else None
+        self._origin = origin
         self.events = int(draft.peek("events", 1, 1)[0, 0])
 
     def key(self, user: Label) -> str:
         code = self._trained.code_of(user)
         return label_key(user if code is None else self._trained.levels[code], cased=True)
 
-    def trained_taste(self, user: Label) -> Any:
+    def trained_taste(self, user: Label) -> Taste | None:
         code = self._trained.code_of(user)
-        return None if code is None else self._estimator.taste_at(code)
+        return self._origin.estimator.taste_at(code) if self._origin and code is not None else None
 
-    def recent(self, user: Label) -> list[tuple[int, float]]:
+    def has_given(self, user: Label) -> bool:
+        return self._draft.find("users", [self.key(user)]) != [-1]
+
+    def _recent(self, user: Label) -> list[tuple[int, float]]:
         """What the user gave since training, oldest first."""
         (number,) = self._draft.find("users", [self.key(user)])
         if number < 0:
@@ -98,7 +100,7 @@ class Histories:
         history: History = {}
         if taste := self.trained_taste(user):
             history.update(zip(taste.items.tolist(), taste.values.tolist(), strict=True))
-        for item, value in self.recent(user):
+        for item, value in self._recent(user):
             self.extend(history, item, value)
         return history
 
@@ -109,8 +111,8 @@ class Histories:
         entry = self._draft.look("log", np.array([self.events % _RING]), 3)[0]
         return int(entry[_ITEM]) if self.events else None
 
-    def record(self, users: list[Label], items: Integers, values: Vector) -> None:
-        numbers = [self._draft.add("users", self.key(user)) for user in users]
+    def record(self, users: list[str], items: Integers, values: Vector) -> None:
+        numbers = [self._draft.add("users", user) for user in users]
         distinct, places = np.unique(np.array(numbers, np.int64), return_inverse=True)
         latest = self._draft.rows("latest", distinct, 1)[:, 0]
         events = self.events + 1 + np.arange(len(users))

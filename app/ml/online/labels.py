@@ -72,9 +72,9 @@ class Classes:
             return number
         if is_missing(cell):
             raise InvalidInput(_NO_LABEL)
-        if len(self.labels) == MOST_CLASSES:
+        if len(self.labels) >= MOST_CLASSES:
             raise InvalidInput(
-                f"{shown(cell)} would be class {MOST_CLASSES + 1}, and a live model takes "
+                f"{shown(cell)} would be a new class, and a live model takes at most "
                 f"{MOST_CLASSES}. To predict a number, use linear_regression."
             )
         label = _BOOLEANS.get(label.lower(), label) if isinstance(label, str) else label
@@ -103,6 +103,11 @@ class Classes:
         streak[:] = labels[-1], len(labels) + (-1 - others[-1] if len(others) else before)
         return factors
 
+    def counts(self) -> Vector:
+        """Of the examples learned online."""
+        counts: Vector = self._draft.peek("class_counts", 1, len(self.labels))[0]
+        return counts
+
     def streak(self) -> tuple[Label | None, int]:
         """The latest label, and how many in a row have had it."""
         number, length = self._draft.peek("streak", 1, 2)[0].tolist()
@@ -116,7 +121,7 @@ class Classes:
             return None
         if "1" in self.numbers or len(self.labels) < 2:
             return self.numbers.get("1")
-        first, second = self._draft.peek("class_counts", 1, 2)[0].tolist()
+        first, second = self.counts().tolist()
         return int(second <= first)
 
     def order(self) -> list[int]:

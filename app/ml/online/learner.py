@@ -9,7 +9,7 @@ import numpy as np
 
 from app.arrays import Design, Integers, Mask, Matrix, Vector
 from app.errors import InvalidInput
-from app.ml.estimator import Estimator, Params, Prediction
+from app.ml.estimator import Params, Prediction
 from app.ml.legend import Legend, Target, Task
 from app.ml.online.settings import LiveSettings
 from app.ml.online.sheet import Sheet
@@ -25,7 +25,7 @@ INTERCEPT = "(intercept)"
 class Origin:
     """The trained model that a live one continues."""
 
-    estimator: Estimator[Any]
+    estimator: Any  # each learner knows its own algorithm's
     legend: Legend
     schema: Schema
     examples: int

@@ -20,7 +20,7 @@ from app.ml.linear import LinearWeights
 from app.ml.online import linear_steps
 from app.ml.online.cells import kind_of, source_of_key
 from app.ml.online.learner import INTERCEPT, Batch, Features, Learner, Lesson
-from app.ml.online.linear_steps import MOST_EXPONENT, Rule, Weights, leader_of, run_rows
+from app.ml.online.linear_steps import MOST_EXPONENT, PACES, Rule, Weights, leader_of, run_rows
 from app.ml.online.scaling import LARGEST, MEAN, STATISTICS, VARIANCE, inherited
 from app.ml.online.state import Draft
 from app.ml.optimize.losses import HINGE, PERCEPTRON, SOFTMAX, SQUARED
@@ -28,10 +28,11 @@ from app.ml.probabilities import likeliest, softmax
 from app.tables.table import Table
 
 # Each pace's rate for a new feature, and the least to which that falls.
-_FIRST_RATES = np.array([0.03, 0.2, 0.8, 2.0])
-_LEAST_RATES = np.array([0.0005, 0.004, 0.03, 0.3])
+_FIRST_RATES = (0.03, 0.2, 0.8, 2.0)
+_LEAST_RATES = (0.0005, 0.004, 0.03, 0.3)
 # On classes that never overlap, weights would grow for ever, and take ever longer to turn round.
-_FADING = np.array([0.0, 0.0, 1e-5, 5e-4])
+_FADING = (0.0, 0.0, 1e-5, 5e-4)
+_NONE = (0.0, 0.0, 0.0, 0.0)
 _PACE_FROM_EMPTY = 2
 _LEAST_PROBABILITY = 1e-300
 # A class that the trained model never saw starts out as unlikely, but within reach.
@@ -46,10 +47,9 @@ class LinearLearner(Learner):
     multiplicative: ClassVar[bool] = False
 
     def start(self, draft: Draft, side_tables: Mapping[str, Table]) -> None:
-        paces = len(self._rule.first_rates)
         if self.origin is None:
-            standings = draft.block("standings", paces, linear_steps.STANDINGS)
-            standings[min(_PACE_FROM_EMPTY, paces - 1), linear_steps.LEADS] = 1.0
+            standings = draft.block("standings", PACES, linear_steps.STANDINGS)
+            standings[_PACE_FROM_EMPTY, linear_steps.LEADS] = 1.0
         elif self.loss == SQUARED:
             errors = inherited(self.origin.examples, np.zeros(1), np.array([self.origin.rmse]))
             draft.block("target", 1, STATISTICS)[:] = errors
@@ -74,21 +74,20 @@ class LinearLearner(Learner):
     @cached_property
     def _rule(self) -> Rule:
         first, least = _FIRST_RATES, _LEAST_RATES
-        fading = _FADING * (self.loss != SQUARED)
+        fading = _NONE if self.loss == SQUARED else _FADING
         if rate := self.settings.learning_rate:
-            first, fading = np.array([rate]), np.zeros(1)
-            least = np.zeros(1) if self.settings.schedule == "decaying" else first
+            first, fading = (rate, rate, rate, rate), _NONE
+            least = _NONE if self.settings.schedule == "decaying" else first
         return Rule(self.loss, self.multiplicative, self._l2(), first, least, fading)
 
     def _l2(self) -> float:
         return float(getattr(self.params, "l2", None) or 0.0)
 
     def _weights(self, draft: Draft, features: Features, outputs: int) -> Weights:
-        paces = len(self._rule.first_rates)
-        standings = draft.block("standings", paces, linear_steps.STANDINGS)
+        standings = draft.block("standings", PACES, linear_steps.STANDINGS)
         target = draft.block("target", 1, STATISTICS)
         return Weights(
-            draft.rows("weights", features.slots, 1 + outputs * paces), standings, target
+            draft.rows("weights", features.slots, 1 + outputs * PACES), standings, target
         )
 
     def _offsets(self, batch: Batch, outputs: int) -> Matrix:
@@ -98,7 +97,8 @@ class LinearLearner(Learner):
         with np.errstate(all="ignore"):
             said = self.origin.estimator.predict(batch.prepared)
         if said.probabilities is None:
-            return np.clip(np.nan_to_num(said.values[:, None]), -LARGEST, LARGEST)
+            numbers: Matrix = np.clip(np.nan_to_num(said.values[:, None]), -LARGEST, LARGEST)
+            return numbers
         offsets = np.full((batch.count, outputs), _NEW_CLASS_OFFSET)
         chances = np.fmax(said.probabilities, _LEAST_PROBABILITY)
         offsets[:, : chances.shape[1]] = np.log(chances)
@@ -128,8 +128,7 @@ class LinearLearner(Learner):
 
     def _leading(self, weights: Weights) -> Matrix:
         """The leading pace's weights on the standardised features, in the units of its answers."""
-        leader, paces = leader_of(weights.standings), len(weights.standings)
-        table = weights.table[:, 1 + leader :: paces]
+        table = weights.table[:, 1 + leader_of(weights.standings) :: PACES]
         if self.multiplicative:
             table = np.sinh(np.clip(table, -MOST_EXPONENT, MOST_EXPONENT))
         scaled: Matrix = table * (
@@ -173,7 +172,7 @@ class LinearLearner(Learner):
     def _trained_terms(self, target: Target) -> dict[str, tuple[str, int, Vector]]:
         if self.origin is None:
             return {}
-        estimator: Any = self.origin.estimator
+        estimator = self.origin.estimator
         trained, features = self.origin.legend.target, self.origin.legend.features
         slopes = estimator.linear.weights / features.scale[:, None]
         rows = np.vstack([slopes, estimator.linear.intercepts - features.offset @ slopes])

@@ -23,6 +23,9 @@ SEEN = 0
 RECENT_LOSS, RECENT_ROWS, SHARPNESS, LEADS = range(4)
 STANDINGS = 4
 
+PACES = 4
+ByPace = tuple[float, float, float, float]
+
 _FADING = 1.0 - 1.0 / 500.0
 _ROWS_OF_ADVANTAGE = 3.0  # a pace takes the lead when ahead by this many rows' loss
 _WORST_LOSS = 20.0
@@ -33,12 +36,14 @@ MOST_EXPONENT = 30.0
 
 
 class Rule(NamedTuple):
+    """The rates are tuples, which the compiler unrolls. A plain schedule repeats one rate."""
+
     loss: int
     multiplicative: bool  # Winnow: the stored numbers are exponents, and a weight is their sinh
     l2: float
-    first_rates: Vector  # by pace
-    least_rates: Vector
-    fading: Vector  # the share of a weight that each step forgets
+    first_rates: ByPace
+    least_rates: ByPace
+    fading: ByPace  # the share of a weight that each step forgets
 
 
 class Weights(NamedTuple):
@@ -59,16 +64,16 @@ def run_rows(
     answers: Matrix,
 ) -> None:
     """Fill `answers` with the leading pace's scores, and learn each row that has a `y`."""
-    paces, outputs = len(rule.first_rates), answers.shape[1]
-    scores = np.empty(outputs * paces)
+    outputs = answers.shape[1]
+    scores = np.empty(outputs * PACES)
     slopes = np.empty(outputs)
-    reach = np.empty(paces)
+    reach = np.empty(PACES)
     leader = leader_of(weights.standings)
     for row in range(len(answers)):
         active = known[row] if len(y) else outputs
-        extreme = _score(rule, weights.table, rows, row, active * paces, math.inf, scores)
+        extreme = _score(rule, weights.table, rows, row, active * PACES, math.inf, scores)
         for output in range(active):
-            score = scores[output * paces + leader]
+            score = scores[output * PACES + leader]
             if rule.loss == SQUARED:
                 score = weights.target[0, MEAN] + score * math.sqrt(weights.target[0, VARIANCE])
             sharpness = math.exp(weights.standings[leader, SHARPNESS])
@@ -76,21 +81,21 @@ def run_rows(
         if not len(y) or row_weights[row] == 0.0:
             continue
         if extreme:
-            _score(rule, weights.table, rows, row, active * paces, CLIP, scores)
+            _score(rule, weights.table, rows, row, active * PACES, CLIP, scores)
         wanted = y[row]
         if rule.loss == SQUARED:
             wanted = standardised(weights.target, 0, y[row] - offsets[row, 0])
             observe(weights.target, 0, y[row] - offsets[row, 0], 1.0)
         _measure_reach(rule, weights.table, rows, row, reach)
-        for pace in range(paces):
+        for pace in range(PACES):
             for output in range(active):
                 offset = 0.0 if rule.loss == SQUARED else offsets[row, output]
-                slopes[output] = scores[output * paces + pace] + offset
+                slopes[output] = scores[output * PACES + pace] + offset
             room = _judge(rule.loss, wanted, slopes[:active], weights.standings, pace)
             # Two classes' scores part twice as fast as a single score would move.
             size = min(row_weights[row] * (0.5 if active == 2 else 1.0), room / reach[pace])
             for output in range(active):
-                scores[output * paces + pace] = slopes[output] * size
+                scores[output * PACES + pace] = slopes[output] * size
         _step(rule, weights.table, rows, row, active, scores)
         leader = _elect(weights.standings, leader)
 
@@ -108,34 +113,36 @@ def _score(
     rule: Rule, table: Matrix, rows: Rows, row: int, width: int, limit: float, scores: Vector
 ) -> bool:
     """Return whether the row has a value beyond CLIP."""
-    for index in range(width):
-        scores[index] = 0.0
+    for place in range(width):
+        scores[place] = 0.0
     extreme = False
     for entry in range(rows.starts[row], rows.starts[row + 1]):
         feature = np.uint32(rows.columns[entry])
         value = min(max(rows.values[entry], -limit), limit)
         extreme |= abs(value) > CLIP
         if rule.multiplicative:
-            for index in range(width):
-                exponent = min(max(table[feature, index + 1], -MOST_EXPONENT), MOST_EXPONENT)
-                scores[index] += value * math.sinh(exponent)
+            for place in range(width):
+                exponent = min(max(table[feature, place + 1], -MOST_EXPONENT), MOST_EXPONENT)
+                scores[place] += value * math.sinh(exponent)
         else:
-            for index in range(width):
-                scores[index] += value * table[feature, np.uint32(index + 1)]
+            for output in range(width // PACES):
+                for pace in range(PACES):
+                    index = np.uint64(output * PACES + pace)
+                    scores[index] += value * table[feature, index + np.uint64(1)]
     return extreme
 
 
 @kernel
 def _measure_reach(rule: Rule, table: Matrix, rows: Rows, row: int, reach: Vector) -> None:
     """Count the row's features as seen, and find how far a unit step would move its score."""
-    for pace in range(len(reach)):
+    for pace in range(PACES):
         reach[pace] = 0.0
     for entry in range(rows.starts[row], rows.starts[row + 1]):
         feature = np.uint32(rows.columns[entry])
         table[feature, SEEN] += 1.0
         decay = 1.0 / math.sqrt(table[feature, SEEN])
         square = min(rows.values[entry] * rows.values[entry], CLIP * CLIP)
-        for pace in range(len(reach)):
+        for pace in range(PACES):
             reach[pace] += square * max(rule.first_rates[pace] * decay, rule.least_rates[pace])
 
 
@@ -184,20 +191,20 @@ def _judge_margin(
 
 @kernel
 def _step(rule: Rule, table: Matrix, rows: Rows, row: int, outputs: int, moves: Vector) -> None:
-    paces = len(rule.first_rates)
-    for entry in range(rows.starts[row], rows.starts[row + 1]):
-        feature = np.uint32(rows.columns[entry])
-        value = min(max(rows.values[entry], -CLIP), CLIP)
+    first = rows.starts[row]
+    for entry in range(first, rows.starts[row + 1]):
+        feature = np.uint32(rows.columns[np.uint64(entry)])
+        value = min(max(rows.values[np.uint64(entry)], -CLIP), CLIP)
         decay = 1.0 / math.sqrt(table[feature, SEEN])
         # The penalty is shared among the rows that had the feature. The intercept comes first.
-        penalty = rule.l2 * decay * decay if entry > rows.starts[row] else 0.0
-        for pace in range(paces):
-            rate = max(rule.first_rates[pace] * decay, rule.least_rates[pace])
-            kept = max(1.0 - rate * penalty - rule.fading[pace], 0.0)
-            for output in range(outputs):
-                index = np.uint32(output * paces + pace)
-                moved = table[feature, index + 1] * kept - rate * value * moves[index]
-                table[feature, index + 1] = moved
+        penalty = rule.l2 * decay * decay if entry > first else 0.0
+        for output in range(outputs):
+            for pace in range(PACES):
+                rate = max(rule.first_rates[pace] * decay, rule.least_rates[pace])
+                kept = max(1.0 - rate * penalty - rule.fading[pace], 0.0)
+                index = np.uint64(output * PACES + pace)
+                place = index + np.uint64(1)
+                table[feature, place] = table[feature, place] * kept - rate * value * moves[index]
 
 
 @kernel

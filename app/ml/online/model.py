@@ -1,71 +1,34 @@
 """A live model whole: how it reads rows, learns them, and words its answers. It holds no state."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from app.arrays import Array, Vector
+from app.arrays import Vector
 from app.errors import InvalidInput
 from app.ml.estimator import Prediction
-from app.ml.legend import Target, Task
+from app.ml.legend import Target
 from app.ml.model import load_model
 from app.ml.online import monitor
+from app.ml.online.blueprint import Blueprint
 from app.ml.online.features import Featuriser, all_features
 from app.ml.online.inheritance import Inheritance
 from app.ml.online.labels import Classes, class_key, marks, read_numbers, read_weights
 from app.ml.online.learner import Lesson, Origin
 from app.ml.online.registry import learner_for
-from app.ml.online.settings import LiveSettings
+from app.ml.online.served import Served, as_served
 from app.ml.online.sheet import Sheet, as_objects
 from app.ml.online.state import Delta, Draft, State
 from app.ml.online.watch import input_drift, stream_notes
 from app.ml.registry import ALGORITHMS
-from app.ml.stored import Stored
 from app.tables.table import Column, Label, Schema, Table
 
 # Few enough to stay in the processor's cache.
 _CELLS_AT_ONCE = 2**17
 _NO_ROWS = np.empty(0)
-
-
-@dataclass(frozen=True, eq=False)
-class Blueprint(Stored):
-    """All that is fixed about a live version."""
-
-    algorithm: dict[str, Any]
-    task: Task
-    target: str | None
-    settings: LiveSettings
-    # Where it continues a trained model: that model's bytes, and what is known of it.
-    trained: Array | None = None
-    ignored: list[str] = field(default_factory=list)
-    examples: int = 0
-    rmse: float = 0.0
-
-    @classmethod
-    def of_trained(cls, document: dict[str, Any], content: bytes) -> Self:
-        weights = document["request"].get("weights")
-        return cls(
-            document["algorithm"],
-            document["task"],
-            document["target"],
-            LiveSettings(positive=document["positive"], weights=weights),
-            np.frombuffer(content, np.uint8),
-            document["unused_columns"],
-            document["examples_seen"],
-            document["metrics"].get("train", {}).get("rmse") or 0.0,
-        )
-
-
-class Served(NamedTuple):
-    """What a caller was told of a row whose label came later."""
-
-    prediction: Label | None
-    classes: Sequence[Label] = ()
-    probabilities: Sequence[float] = ()
 
 
 class Learned(NamedTuple):
@@ -76,18 +39,15 @@ class Learned(NamedTuple):
 class LiveModel:
     def __init__(self, blueprint: Blueprint) -> None:
         self.blueprint = blueprint
-        self.settings, self.task, name = (
-            blueprint.settings,
-            blueprint.task,
-            blueprint.algorithm["name"],
-        )
+        self.settings, self.task = blueprint.settings, blueprint.task
+        name = blueprint.algorithm["name"]
         self.params = ALGORITHMS[name].params.model_validate(blueprint.algorithm)
         of_events = self.task == "recommendation" and not blueprint.target
         self._measured = "events" if of_events else self.task
         kind = learner_for(self.params)
-        self._fitted = origin = heir = None
+        self.fitted = origin = heir = None
         if blueprint.trained is not None:
-            fitted = self._fitted = load_model(name, blueprint.trained.tobytes())
+            fitted = self.fitted = load_model(name, blueprint.trained.tobytes())
             origin = Origin(
                 fitted.estimator, fitted.legend, fitted.schema, blueprint.examples, blueprint.rmse
             )
@@ -104,7 +64,8 @@ class LiveModel:
 
     def rehearse(self, state: State) -> None:
         """Compile every kernel, so that no request waits for that on the loop or in a lock."""
-        sheet = Sheet.of_objects([self.learner.example(self._given_classes)])
+        classes = Classes(Draft(state), self._given_classes)
+        sheet = Sheet.of_objects([self.learner.example(classes.labels)])
         self.learn(state, sheet)
         self.answer(state, sheet)
 
@@ -153,7 +114,7 @@ class LiveModel:
             taught = replace(lesson, weights=lesson.weights * factors)
         with np.errstate(all="ignore"):  # whatever overflows is caught below
             said = self._decided(self.learner.run(draft, batch, taught), classes)
-        said = _as_served(said, served, classes, lesson) if served else said
+        said = as_served(said, served, classes, lesson) if served else said
         monitor.record(draft, self._measured, said, lesson, known)
         if not (delta := draft.delta()).finite:
             raise InvalidInput(
@@ -187,7 +148,8 @@ class LiveModel:
         batch = self._featuriser.batch(sheet, draft, _NO_ROWS, 0, [])
         with np.errstate(all="ignore"):
             said = self._decided(self.learner.run(draft, batch, lesson), classes)
-            answer = {"predictions": said.values} | self.learner.details(draft, batch)
+            answer: dict[str, Any] = {"predictions": said.values}
+            answer |= self.learner.details(draft, batch)
             if explain:
                 answer |= self.learner.explain(draft, batch, self._target(classes), said)
         if said.probabilities is not None:
@@ -197,7 +159,7 @@ class LiveModel:
             answer["probabilities"] = said.probabilities.take(np.array(order, np.int64), axis=1)
         if self.task == "anomaly":
             answer["scores"] = said.scores
-        untaught = not (self._fitted or monitor.examples(draft))
+        untaught = not (self.fitted or monitor.examples(draft))
         return answer | {"notes": ["This model has learned nothing yet."] if untaught else []}
 
     def _decided(self, said: Prediction, classes: Classes) -> Prediction:
@@ -222,6 +184,21 @@ class LiveModel:
             "classes": [classes.labels[number] for number in self._order(classes)] or None,
             "positive": self.positive(draft),
         }
+
+    def columns(self, draft: Draft) -> list[str]:
+        """All that it reads: its features, and any that have come since it was trained."""
+        return list(dict.fromkeys(self._schema(draft).names + draft.names("columns")))
+
+    def typical(self, draft: Draft) -> Vector:
+        """The do-nothing answer: the mean target, or each class's share."""
+        if self.task != "classification":
+            return self.fitted.typical if self.fitted else monitor.typical(draft, self.task)
+        classes = Classes(draft, self._given_classes)
+        counts = classes.counts()
+        if self.fitted:
+            counts[: len(self.fitted.typical)] += self.fitted.typical * self.blueprint.examples
+        shares: Vector = counts[self._order(classes)] / max(counts.sum(), 1.0)
+        return shares
 
     def summary(self, draft: Draft) -> dict[str, Any]:
         target = self._target(Classes(draft, self._given_classes))
@@ -255,8 +232,8 @@ class LiveModel:
         return list(range(len(classes.labels))) if self._given_classes else classes.order()
 
     def _schema(self, draft: Draft) -> Schema:
-        if self._fitted:
-            return self._fitted.schema
+        if self.fitted:
+            return self.fitted.schema
         names = (
             self.learner.id_columns() or self.settings.features or sorted(draft.names("columns"))
         )
@@ -266,7 +243,7 @@ class LiveModel:
     def _given_classes(self) -> list[Label]:
         if self.task != "classification":
             return []
-        trained = self._fitted.target.classes if self._fitted else []
+        trained = self.fitted.target.classes if self.fitted else []
         by_key: dict[str, Label] = {}
         for label in self.settings.classes:
             by_key.setdefault(class_key(label), label)
@@ -276,25 +253,5 @@ class LiveModel:
 
     @cached_property
     def _known_columns(self) -> list[str]:
-        names = self._fitted.schema.names if self._fitted else self.settings.features or []
+        names = self.fitted.schema.names if self.fitted else self.settings.features or []
         return [*names, *filter(None, [self.blueprint.target])]
-
-
-def _as_served(
-    said: Prediction, served: Sequence[Served], classes: Classes, lesson: Lesson
-) -> Prediction:
-    """What callers were told, in place of what the model would say now."""
-    told = [each.prediction for each in served]
-    if said.probabilities is None:
-        if said.scores is not None:
-            return said
-        usable = [type(value) in (int, float) for value in told]
-        return Prediction(np.where(usable, np.array(told, object), said.values).astype(np.float64))
-    # A class that the answer did not list costs as much as a guess.
-    probabilities: Vector = np.ones(said.probabilities.shape) / lesson.known[:, None]
-    for row, each in enumerate(served):
-        for label, probability in zip(each.classes, each.probabilities, strict=True):
-            if (number := classes.find(label)) is not None:
-                probabilities[row, number] = probability
-    numbers = [classes.find(label) for label in told]
-    return Prediction(np.array([-1 if at is None else at for at in numbers]), probabilities)

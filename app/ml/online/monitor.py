@@ -158,6 +158,13 @@ def _ratio(part: float, whole: float) -> float:
     return part / whole if whole > 0 else 0.0
 
 
+def typical(draft: Draft, task: str) -> Vector:
+    """The mean target so far. A detector's do-nothing answer is that no row is an anomaly."""
+    totals, gauges = draft.peek("totals", 1, _MEASURES)[0], draft.peek("gauges", 1, _GAUGES)[0]
+    mean = gauges[_FIRST_Y] + totals[3] / (totals[_WEIGHT] or 1.0)
+    return np.array([1.0, 0.0] if task == "anomaly" else [mean])
+
+
 def history(draft: Draft) -> tuple[Integers, Vector]:
     """Where each of the latest full thousands of examples ended, and its mean cost."""
     done = examples(draft) // HISTORY_STEP

@@ -61,7 +61,7 @@ class NetworkLearner(Learner):
 
     def _inherit(self, draft: Draft) -> list[Layer]:
         assert self.origin
-        network: Any = self.origin.estimator
+        network = self.origin.estimator
         layers, architecture = list(network.layers), network.architecture
         if self.origin.legend.target.binary:
             # The lone score becomes the positive class's, beside a zero for the other.

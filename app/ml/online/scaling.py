@@ -104,7 +104,7 @@ def scale_rows(
     for row in range(len(rows.starts) - 1):
         learning = len(weights) > 0 and weights[row] > 0.0
         for entry in range(rows.starts[row], rows.starts[row + 1]):
-            feature = np.int64(rows.columns[entry])
+            feature = rows.columns[entry]
             if numeric[feature]:
                 rows.values[entry] = standardised(statistics, feature, raw[entry])
                 if learning:

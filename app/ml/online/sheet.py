@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -9,10 +10,10 @@ import numpy as np
 from app.errors import InvalidInput
 from app.tables.bind import empty_table, fill
 from app.tables.convert import Markers
-from app.tables.limits import check_shape
+from app.tables.limits import check_growth, check_shape
 from app.tables.numbers import LARGEST_EXACT_INTEGER
 from app.tables.raw import NUMBER_TYPES, Cells, Coded, Origin, Raw, name_key
-from app.tables.rows import flattened, named
+from app.tables.rows import flattened, labels_of, named
 from app.tables.table import Schema, Table
 
 
@@ -26,18 +27,23 @@ class Sheet:
     def of_objects(cls, rows: Sequence[dict[str, Any]]) -> Self:
         names = list(set().union(*rows))
         check_shape(len(rows), len(names))
-        listed = {name: [row.get(name) for row in rows] for name in names}
-        plain = [name for name in names if NUMBER_TYPES.issuperset(map(type, listed[name]))]
-        if any(dict in map(type, listed[name]) for name in listed.keys() - plain):
-            flat = [flattened(row) for row in rows]
-            if flat != list(rows):
+        check_growth(len(rows) * len(names), sum(map(len, rows)))
+        listed = dict(
+            zip(names, zip(*[map(row.get, names) for row in rows], strict=True), strict=True)
+        )
+        plain = names
+        if not NUMBER_TYPES.issuperset(map(type, chain.from_iterable(listed.values()))):
+            plain = [name for name in names if NUMBER_TYPES.issuperset(map(type, listed[name]))]
+            nests = any(dict in map(type, listed[name]) for name in listed.keys() - plain)
+            if nests and (flat := [flattened(row) for row in rows]) != list(rows):
                 return cls.of_objects(flat)
-        numbers = np.array([listed[name] for name in plain], np.float64)
-        numbers = numbers.reshape(len(plain), len(rows))
-        exact = (~(np.abs(numbers) >= LARGEST_EXACT_INTEGER).any(axis=1)).tolist()
-        columns: dict[str, Cells] = {
-            name: column for name, column, kept in zip(plain, numbers, exact, strict=True) if kept
-        }
+        numbers = np.fromiter(chain.from_iterable(map(listed.__getitem__, plain)), np.float64)
+        columns: dict[str, Cells] = dict(
+            zip(plain, numbers.reshape(len(plain), len(rows)), strict=True)
+        )
+        # Ids that a float would round are kept as they came.
+        for entry in np.flatnonzero(np.abs(numbers) >= LARGEST_EXACT_INTEGER).tolist():
+            columns.pop(plain[entry // len(rows)], None)
         columns |= {name: Coded.of(listed[name]) for name in listed.keys() - columns.keys()}
         return cls(len(rows), columns)
 
@@ -46,6 +52,18 @@ class Sheet:
         markers = Markers.of(tuple(raw.origin.missing))
         columns = [_blanked(cells, markers) if markers.words else cells for cells in raw.columns]
         return cls(raw.rows, dict(zip(raw.names or [], columns, strict=True)), raw.origin)
+
+    @classmethod
+    def of_table(cls, table: Table) -> Self:
+        return cls(
+            table.rows,
+            {
+                each.name: table.content(each.name)
+                if each.type in ("number", "vector")
+                else Coded.of(labels_of(table, each.name))
+                for each in table.schema.columns
+            },
+        )
 
     @property
     def width(self) -> int:

@@ -8,6 +8,7 @@ import threading
 import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Self, TypeVar
 
 import numpy as np
@@ -33,7 +34,8 @@ class Delta:
 
     @property
     def finite(self) -> bool:
-        return all(np.isfinite(values).all() for _, values in self.rows.values())
+        flat = [values.ravel() for _, values in self.rows.values()]
+        return bool(np.isfinite(np.concatenate([_NOTHING.ravel(), *flat])).all())
 
     def encode(self) -> bytes:
         """A checksum, the length of a JSON header, that header, and the arrays' bytes."""
@@ -75,7 +77,8 @@ class State:
             self.edits += 1
             for name, (indices, values) in delta.rows.items():
                 if len(indices):
-                    matrix = self._grown(name, int(indices.max()) + 1, values.shape[1])
+                    last = indices[0] if len(indices) == 1 else indices.max()
+                    matrix = self._grown(name, int(last) + 1, values.shape[1])
                     matrix[indices, : values.shape[1]] = values
             for register, added in delta.names.items():
                 names = self.names.setdefault(register, [])
@@ -90,13 +93,16 @@ class State:
         if edits % 2 == 0:
             try:
                 result = reader(Draft(self))
-                if self.edits == edits:
+                if self.unchanged_since(edits):
                     return result
             except Exception:
-                if self.edits == edits:
+                if self.unchanged_since(edits):
                     raise
         with self._lock:
             return reader(Draft(self))
+
+    def unchanged_since(self, edits: int) -> bool:
+        return self.edits == edits and edits % 2 == 0
 
     @property
     def size(self) -> int:
@@ -153,9 +159,14 @@ class Draft:
     def look(self, name: str, indices: Integers, width: int) -> Matrix:
         """A copy of these rows as the state has them."""
         matrix = self.state.matrices.get(name, _NOTHING)
-        if matrix.shape[1] == width and (not len(indices) or indices.max() < len(matrix)):
-            return matrix.take(indices, axis=0)
+        try:
+            if matrix.shape[1] == width:
+                return matrix.take(indices, axis=0)
+        except IndexError:
+            pass  # some were never written; asking first would cost more than taking
         values = np.zeros((len(indices), width))
+        if matrix is _NOTHING:
+            return values
         held = indices < len(matrix)
         values[held, : matrix.shape[1]] = matrix[indices[held], :width]
         return values
@@ -187,7 +198,9 @@ class Draft:
     def find(self, register: str, names: Iterable[str]) -> list[int]:
         """Each name's number, or -1."""
         numbers, added = self.state.numbers.get(register, {}), self._added.get(register, {})
-        return [numbers[name] if name in numbers else added.get(name, -1) for name in names]
+        if added:
+            return [numbers[name] if name in numbers else added.get(name, -1) for name in names]
+        return list(map(numbers.get, names, repeat(-1)))
 
     def add(self, register: str, name: str) -> int:
         """The name's number, which is the next free one if the name is new."""
