@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from app.arrays import Matrix, Vector
+from app.errors import InvalidInput
 from app.tables.limits import check_cells, check_shape
 from app.tables.numbers import LARGEST_EXACT_INTEGER, UNREADABLE, number_readings
 from app.tables.raw import Cells, Coded, Raw, cells_of
@@ -61,8 +62,9 @@ def cells_of_series(
     if isinstance(kind, pl.Datetime):
         utc = series.dt.cast_time_unit("us").cast(pl.Int64).cast(pl.Datetime("us"))
         return Coded(utc.to_list(), np.arange(len(utc)), _seconds(utc))
-    is_label = kind in (pl.Categorical, pl.Enum, pl.Binary)
-    return _coded(series.cast(pl.String) if is_label else series)
+    if kind == pl.Binary:
+        raise InvalidInput(f'Column "{series.name}" holds raw bytes. Drop it, or save it as text.')
+    return _coded(series.cast(pl.String) if kind in (pl.Categorical, pl.Enum) else series)
 
 
 def _timestamps(texts: pl.Series) -> Coded | None:

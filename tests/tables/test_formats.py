@@ -211,8 +211,10 @@ def test_broken_libsvm_is_refused_by_line(api, line):
         (b'{"rows": [{}]}', "no columns"),
         (b'{"rows": [{"a": 1}, 5]}', "Row 2"),
         (b"[[1, 2], [3]]", "Row 2"),
+        (parquet(image=[b"\xff"]), "raw bytes"),
+        (b"MATLAB 5.0 MAT-", "cut short"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_what_is_no_table_is_refused(api, content, part):
     assert part in refused(api, content)

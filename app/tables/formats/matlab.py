@@ -1,4 +1,4 @@
-"""MATLAB's binary files, up to version 7."""
+"""MATLAB's binary files, of versions 5 to 7."""
 
 import math
 
@@ -11,11 +11,15 @@ from app.tables.limits import check_growth
 from app.tables.raw import Raw
 from app.tables.request import Request, Source, content_of
 
+_HEADER_BYTES = 128
+
 
 def read_matlab(source: Source, request: Request) -> Raw:
     content = content_of(source)
     if content[:10] == b"MATLAB 7.3":
         raise InvalidInput("MATLAB's version 7.3 files are not read. Save it with `save -v7`.")
+    if len(content) < _HEADER_BYTES:
+        raise EOFError
     with opened(source) as file:
         listed = {name: (shape, kind) for name, shape, kind in scipy.io.whosmat(file)}
 

@@ -19,6 +19,7 @@ Shapes = dict[str, tuple[int, ...]]
 
 def raw_of_variables(shapes: Shapes, load: Callable[[str], Any], request: Request) -> Raw:
     """`load` gives a variable as an array or a sparse matrix; only those chosen are loaded."""
+    shapes = {name: shape for name, shape in shapes.items() if 0 not in shape}
     if not shapes:
         raise InvalidInput("The file holds no matrix. Save numbers, one example a row.")
     chosen = _asked_for(shapes, request.options.variables) or _by_default(shapes, request)
