@@ -149,7 +149,7 @@ CASES = [
     boosting("wine", wine, "R²"),
     boosting("Adult", adult, "AUC"),
     # Left to stop by itself, it goes on to a score that the peers' 100 trees do not reach.
-    boosting("200,000 x 50, 55 rounds", partial(synthetic, 200_000), "AUC", max_iterations=55),
+    boosting("200,000 x 50, 35 rounds", partial(synthetic, 200_000), "AUC", max_iterations=35),
     Case("network, wine", wine, "R²", {OURS: ours("neural_network"), "scikit-learn": network()}),
     Case(
         "network, digits",

@@ -18,7 +18,7 @@ from app.ml.trees.prune import best_price, held_out_errors, pruned
 from app.ml.trees.rules import Wording
 from app.ml.trees.training import MaxBins, TrainingSet, TreeParams, held_out_parts
 
-_FOLDS = 5
+_FOLDS, _HELD_OUT_ROWS = 5, 2000
 _ROWS_PER_LEAF_ROW = 50_000
 
 
@@ -66,7 +66,7 @@ class DecisionTree(Estimator[DecisionTreeParams]):
         limits = params.limits(min_leaf_rows=1 + data.count // _ROWS_PER_LEAF_ROW)
         grower = Grower(training.bins, training.outputs, limits)
         chooses = params.pruning is None and not (params.max_depth or params.max_leaves)
-        parts = held_out_parts(data, _FOLDS, run) if chooses else []
+        parts = held_out_parts(data, _FOLDS, _HELD_OUT_ROWS, run) if chooses else []
 
         def grow(held: Mask) -> tuple[Tree, Vector]:
             rows = np.flatnonzero(~held & (training.weights > 0))
@@ -86,13 +86,15 @@ class DecisionTree(Estimator[DecisionTreeParams]):
         price = best_price(training, errors) if parts else (params.pruning or 0.0) / (units or 1.0)
         tree = pruned(tree, price)
         run.report(1.0)
-        bins = training.bins
+        had_missing = training.bins.by_input.max(axis=1) == np.diff(training.bins.starts) - 1
+        for index, ranking in training.inputs.rankings.items():
+            had_missing[index] = ranking[-1] != 0
         return cls(
             Ensemble.of(training, [tree], np.zeros(training.outputs), 1.0),
             training.positive,
             (tree.nodes["stop"] - tree.nodes["start"]).astype(np.int64),
             int(tree.nodes["depth"].max()),
-            bins.by_input.max(axis=1) == np.diff(bins.starts) - 1,
+            had_missing,
             price * units if parts else params.pruning or 0.0,
         )
 

@@ -24,6 +24,9 @@ _PATIENCE_IN_STEPS = 2.0
 _REAL_GAIN, _REAL_GAIN_OF_FIRST = 2e-3, 2e-4
 # From this many rows on, a tenth can be held out for good. Smaller tables are fitted again in full.
 _LARGE = 10_000
+_LARGE_FOLDS, _SMALL_FOLDS, _HELD_OUT_ROWS = 10, 5, 300
+# The mean of several trees is steadier than one, and can be trusted further.
+_RATE, _RATE_OF_MEAN = 0.2, 0.3
 _ROWS_PER_LEAF, _FEWEST_LEAVES, _MOST_LEAVES = 200, 8, 31
 _DEEP_LEAVES = 256
 _ROWS_PER_LEAF_ROW, _MOST_LEAF_ROWS = 50, 20
@@ -63,8 +66,12 @@ class GradientBoostingParams(TreeParams):
         description=f"Most rounds. By default {_MOST_ROUNDS}, or {_FIXED_ROUNDS} without early "
         "stopping.",
     )
-    learning_rate: float = Field(
-        0.2, gt=0, le=1, description="The share of each round's correction that is applied."
+    learning_rate: float | None = Field(
+        None,
+        gt=0,
+        le=1,
+        description=f"The share of each round's correction that is applied. By default {_RATE}, "
+        f"or {_RATE_OF_MEAN} with several trees per round.",
     )
     l2: float = Field(1.0, ge=0, le=1e12, description="Penalty on the squared values of leaves.")
     row_share: float | None = Field(
@@ -119,7 +126,8 @@ class GradientBoosting(Estimator[GradientBoostingParams]):
         def start(held: Mask) -> Booster:
             return Booster(training, held, recipe, run.random())
 
-        held_out = held_out_parts(data, 10 if large else 5, run) if params.early_stopping else []
+        folds = _LARGE_FOLDS if large else _SMALL_FOLDS
+        held_out = held_out_parts(data, folds, _HELD_OUT_ROWS, run) if params.early_stopping else []
         rounds = params.max_iterations or (_MOST_ROUNDS if held_out else _FIXED_ROUNDS)
         if held_out and large:
             booster = start(held_out[0])
@@ -163,9 +171,10 @@ def _recipe(data: Data, params: GradientBoostingParams, training: TrainingSet) -
         row_share = max(_ENOUGH_ROWS / rows, _ENOUGH_OF_A_CLASS / rarest)
     inputs = math.ceil(width * (params.feature_share or _FEATURE_SHARE))
     limits = params.limits(min(max(rows // _ROWS_PER_LEAF_ROW, 1), _MOST_LEAF_ROWS), l2=params.l2)
+    trees = params.trees_per_round or (2 if rows >= _LARGE and training.outputs == 1 else 1)
     return Recipe(
-        params.learning_rate,
-        params.trees_per_round or (2 if rows >= _LARGE and training.outputs == 1 else 1),
+        params.learning_rate or (_RATE if trees == 1 else _RATE_OF_MEAN),
+        trees,
         params.row_share or row_share,
         inputs if params.feature_share else max(inputs, _FEWEST_FEATURES),
         limits._replace(max_leaves=params.leaves_for(rows)),

@@ -20,7 +20,7 @@ _MOST_SAMPLE_ROWS = 100_000
 _SAMPLE_STREAM = 2
 _CHUNK_CELLS = 2**17
 # Finer bins would let a tree tell a ranked category's folds apart.
-_RANKING_BINS = 48
+_RANKING_BINS = 40
 # Bins are even in a blend of rows, distinct values and distance. The second keeps one much-repeated
 # value from using them up, and the third gives a thin tail bins of its own.
 _BY_ROWS, _BY_VALUES, _BY_DISTANCE = 0.45, 0.4, 0.15
@@ -47,7 +47,9 @@ def make_bins(
 
     def ranges_of(index: int) -> tuple[Vector, Vector]:
         if index in stand_ins:
-            return _ranges(stand_ins[index], min(most, _RANKING_BINS))
+            return _ranges(
+                stand_ins[index], min(most, _RANKING_BINS + 4 * len(data.legend.target.classes))
+            )
         if categorical[index]:
             codes = np.append(np.arange(len(levels[inputs.columns[index]])), np.inf)
             return codes, codes

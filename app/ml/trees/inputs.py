@@ -106,15 +106,20 @@ def _rank(
     levels: Integers, size: int, deviations: Matrix, weights: Vector, folds: Integers
 ) -> tuple[Vector, Vector]:
     """Each level's shrunken mean target, and each row's without the rows of its own fold."""
-    sums = np.column_stack([np.bincount(levels, weights * each, size) for each in deviations.T])
-    totals = np.bincount(levels, weights, size) + _PRIOR_ROWS
-    # Many classes become one number along the axis on which levels differ most (Coppersmith, 1999).
-    axis = np.linalg.eigh((sums.T / totals) @ sums)[1][:, -1]
-    level_sums = sums @ axis
-    cells = levels * _FOLDS + folds
-    own_sums = np.bincount(cells, weights * (deviations @ axis))[cells]
-    own_totals = np.bincount(cells, weights)[cells]
-    return level_sums / totals, (level_sums[levels] - own_sums) / (totals[levels] - own_totals)
+    weighted = deviations * weights[:, None]
+    occupied, cells = np.unique(levels * _FOLDS + folds, return_inverse=True)
+    cell_levels = occupied // _FOLDS
+    # Each array's last column is the weight.
+    by_cell = np.column_stack([np.bincount(cells, each) for each in (*weighted.T, weights)])
+    by_level = np.column_stack([np.bincount(cell_levels, each, size) for each in by_cell.T])
+    return _place(by_level), _place(by_level[cell_levels] - by_cell)[cells]
+
+
+def _place(sums: Array) -> Vector:
+    """With many classes, levels are ordered by the class they favour, then by how much."""
+    means = sums[:, :-1] / (sums[:, -1:] + _PRIOR_ROWS)
+    places: Vector = means.argmax(axis=1) + means.max(axis=1)
+    return places
 
 
 def _telling_columns(data: Data, targets: Vector) -> Integers:

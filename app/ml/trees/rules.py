@@ -106,14 +106,17 @@ class Wording:
     def _words(self, tested: int, condition: _Condition) -> str:
         column, name = int(self.tree.inputs.columns[tested]), self._name(tested)
         above, up_to, levels = condition.above, condition.up_to, condition.levels
+        kind = self.legend.features.kinds[column]
         if above >= up_to or (levels is not None and not levels.any()):
             return f"{name} is missing"
         if levels is not None:
             words = f"{name} is {_listed(self.legend.features.levels[column], levels)}"
         elif above == -np.inf and up_to == np.inf:
             return f"{name} is not missing"
-        elif self.legend.features.kinds[column] == Kind.INDICATOR:
+        elif kind == Kind.INDICATOR:
             words = f"{name} is {'false' if above == -np.inf else 'true'}"
+        elif kind == Kind.WORD and (above, up_to) in ((-np.inf, 0.5), (0.5, np.inf)):
+            words = f"{name} is {'absent' if above == -np.inf else 'present'}"
         elif up_to == np.inf:
             words = f"{name} > {above:.12g}"
         else:

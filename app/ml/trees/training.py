@@ -21,7 +21,6 @@ from app.ml.trees.inputs import MOST_SPARSE_COLUMNS, Inputs, fit_inputs
 from app.ml.trees.splits import GROWING, Limits
 
 FEWEST_ROWS_TO_HOLD_OUT = 30
-_HELD_OUT_ROWS_WANTED = 300
 _VECTORS_PER_ROW = 10
 
 MaxBins = Annotated[
@@ -106,11 +105,11 @@ class TrainingSet:
         return cls(inputs, bins, y, weights / weights.mean(), outputs, offset, scale, positive)
 
 
-def held_out_parts(data: Data, folds: int, run: Run) -> list[Mask]:
-    """As many of the folds as it takes to steady a choice: all of a small table, one of a large."""
+def held_out_parts(data: Data, folds: int, rows_wanted: int, run: Run) -> list[Mask]:
+    """As many folds as hold the rows wanted: all of a small table, one of a large."""
     if data.count < FEWEST_ROWS_TO_HOLD_OUT:
         return []
     numbers = inner_folds(data, folds, run.seed)
-    used = min(folds, math.ceil(_HELD_OUT_ROWS_WANTED * folds / data.count))
+    used = min(folds, math.ceil(rows_wanted * folds / data.count))
     parts, weighty = [numbers == fold for fold in range(used)], data.weights > 0
     return [part for part in parts if weighty[part].any() and weighty[~part].any()]

@@ -116,3 +116,15 @@ def test_a_huge_tree_has_a_summary_of_bounded_size(api):
     summary = tree(api, table, pruning=0)["summary"]
     assert (summary["leaves"], len(summary["rules"])) == (1500, 256)
     assert any(rule.endswith("split further)") for rule in summary["rules"])
+
+
+def test_rules_name_words_and_the_missing_value_of_a_large_category(api):
+    cabins = [f"c{row % 80}" if row % 2 else None for row in range(800)]
+    table = pd.DataFrame({"cabin": cabins, "y": ["lost", "saved"] * 400})
+    assert "cabin is missing then y = lost" in " ".join(tree(api, table)["summary"]["rules"])
+    notes = [f"the parcel number {row} was {'late' if row % 3 else 'quick'}" for row in range(90)]
+    table = pd.DataFrame({"note": notes, "y": ["good", "bad", "bad"] * 30})
+    assert tree(api, table)["summary"]["rules"] == [
+        "if note:late is present then y = bad (100% of 60 rows)",
+        "if note:late is absent then y = good (100% of 30 rows)",
+    ]

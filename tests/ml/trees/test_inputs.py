@@ -24,7 +24,9 @@ def shops(rows, count, classes=2):
 @each_algorithm
 @pytest.mark.parametrize(("count", "classes"), [(40, 3), (300, 2), (300, 4)])
 def test_categories_are_split_natively(api, name, settings, count, classes):
-    assert our_score(api, *standard_split(shops(6000, count, classes)), name, **settings) > 0.88
+    # One-row leaves would learn the wrong labels too, even if told each shop's true class.
+    settings = settings | {"min_leaf_rows": 5}
+    assert our_score(api, *standard_split(shops(6000, count, classes)), name, **settings) > 0.9
 
 
 @each_algorithm
@@ -79,11 +81,11 @@ def test_contributions_add_up_to_the_score(api, shared, name, settings, table_na
 
 
 @each_algorithm
-@pytest.mark.parametrize("scale", [1e-200, 1e100])
+@pytest.mark.parametrize("scale", [2.0**-600, 2.0**300])
 def test_numbers_of_any_size_give_the_same_fit(api, shared, name, settings, scale):
     table = real_table(shared, "mpg").drop(columns=["x0", "x6"])
     plain, scaled = (
         np.array(api.predict(train_on_all(api, each, name, **settings), each)["predictions"])
         for each in (table, table * scale)
     )
-    assert np.abs(scaled / scale - plain).mean() < 0.5
+    assert scaled / scale == pytest.approx(plain)
