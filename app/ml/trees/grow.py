@@ -37,6 +37,7 @@ class _Space(NamedTuple):
     free: Mask  # by slot
     waiting: Integers  # nodes with a split that is not yet made
     entries: Array
+    offsets: Array
     spare_rows: Array
 
 
@@ -58,6 +59,7 @@ class Grower(threading.local):
             np.ones(slots, np.bool_),
             np.empty(most_nodes, np.int64),
             np.empty(count, ENTRY),
+            np.empty(width + 1, np.uint32),
             np.empty(count, np.uint32),
         )
         widest = int(np.diff(bins.starts).max()) + 1
@@ -97,7 +99,7 @@ def _grow(
     seed: int,
 ) -> int:
     """Examine the new nodes, make one waiting split, and repeat. Returns the number of nodes."""
-    nodes, sums, histograms, free, waiting, entries, spare_rows = space
+    nodes, sums, histograms, free, waiting, entries, offsets, spare_rows = space
     # Below this many rows, filling a histogram anew costs less than subtracting and clearing one.
     worth_keeping = histograms.shape[1] // len(inputs) // 2
     nodes[0]["stop"] = len(rows)
@@ -117,7 +119,7 @@ def _grow(
                 node["slot"] = _claim(free)
                 if node["slot"] != _NOT_KEPT:
                     part = histograms[node["slot"]]
-                    accumulate(part, sums.shape[1], bins, inputs, own, entries)
+                    accumulate(part, sums.shape[1], bins, inputs, own, entries, offsets)
                     for cell in range(len(part) if owed else 0):
                         histograms[np.uint32(whole), cell] -= part[cell]
                 elif owed:
@@ -128,7 +130,7 @@ def _grow(
                 tried = inputs[first : first + limits.inputs_tried]
                 seed = _draw(inputs, first, len(tried), seed)
                 if fresh:
-                    accumulate(cells, sums.shape[1], bins, tried, own, entries)
+                    accumulate(cells, sums.shape[1], bins, tried, own, entries, offsets)
                 found = search(cells, bins, tried, own, sums[index], limits, scratch, fresh, node)
                 first += len(tried)
             node["left"], waiting[waiting_count] = 0, index

@@ -40,16 +40,26 @@ def enter(rows: Array, targets: Vector, weights: Vector, entries: Array, totals:
 
 @kernel
 def accumulate(
-    cells: Vector, channels: int, bins: Bins, inputs: Array, rows: Array, entries: Array
+    cells: Vector,
+    channels: int,
+    bins: Bins,
+    inputs: Array,
+    rows: Array,
+    entries: Array,
+    offsets: Array,
 ) -> int:
     """Add rows to a flat (bins, channels) histogram, reading codes in the order that misses least.
 
+    The bins of `inputs` lie one after another from the start, so a few inputs stay in the cache.
     What it returns means nothing: it keeps the compiler from dropping the reads that fetch ahead.
     """
     by_row, starts, stride = bins.by_row, bins.starts, np.uint64(channels)
+    offsets[0] = 0
+    for place in range(len(inputs)):
+        offsets[place + 1] = offsets[place] + starts[inputs[place] + 1] - starts[inputs[place]]
     if by_row.size > _CACHED_CELLS and _DENSE_NODE * len(rows) > len(by_row):
         for place in range(len(inputs)):
-            codes, own = bins.by_input[inputs[place]], cells[starts[inputs[place]] * stride :]
+            codes, own = bins.by_input[inputs[place]], cells[offsets[place] * stride :]
             for position in range(len(rows)):
                 cell, entry = codes[rows[position]] * stride, entries[position]
                 own[cell] += entry["weight"]
@@ -66,7 +76,7 @@ def accumulate(
         row, entry = rows[position], entries[position]
         weight, amount, channel = entry["weight"], entry["amount"], entry["channel"]
         for place in range(len(inputs)):
-            cell = (starts[inputs[place]] + by_row[row, inputs[place]]) * stride
+            cell = (offsets[place] + by_row[row, inputs[place]]) * stride
             cells[cell] += weight
             cells[cell + channel] += amount
     return fetched

@@ -77,9 +77,10 @@ def search(
     # A histogram made by subtraction holds rounding errors where it should be empty.
     empty = 0.0 if wipe else _ROUNDING * totals[0]
     best = floor = unsplit * (1.0 - _ROUNDING) - 1e-300
+    missing = int(np.int64(-1))
     for index in inputs:
-        first = int(np.int64(bins.starts[index]))
-        missing = int(np.int64(bins.starts[index + 1])) - 1
+        first = missing + 1
+        missing += int(np.int64(bins.starts[index + 1] - bins.starts[index]))
         if 2 * len(rows) < missing - first:
             count = _bins_of_rows(bins.by_row, index, rows, first, missing, marks, order)
         else:
