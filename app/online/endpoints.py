@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import numpy as np
 from fastapi import APIRouter, Depends, Request
+from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from app.errors import NotFound
@@ -78,7 +79,7 @@ async def learn(model: Reference, request: Request) -> Json:
     """
     body = await receive_rows(request)
     given = request, request.headers.get("idempotency-key"), body.content
-    key = request_key(*given) if body.quick else await asyncio.to_thread(request_key, *given)
+    key = request_key(*given) if body.quick else await run_in_threadpool(request_key, *given)
     return Json(await _online(request).learn(model, body, key))
 
 
@@ -104,7 +105,7 @@ async def rank(model: Reference, body: RankRequest, request: Request, key: Key) 
     result: dict[str, Any] = {"model": version.model, "version": version.number, "items": items}
     result["notes"] = answer["notes"]
     if key:
-        result = await asyncio.to_thread(first_answer, online.store, key, result)
+        result = await run_in_threadpool(first_answer, online.store, key, result)
     await online.keep(version, body, rows, answer, {item["index"] for item in result["items"]})
     return Json(result)
 
@@ -118,7 +119,7 @@ async def _predict(
         answer = await _online(request).predict(version, body, explain=False)
         return answer, replica.model.task, replica.state.read(replica.model.positive)
     fitted = await model_cache(request).get(version)
-    answer = await asyncio.to_thread(lambda: fitted.answer(fitted.table_of(body.rows or [])))
+    answer = await run_in_threadpool(lambda: fitted.answer(fitted.table_of(body.rows or [])))
     target = fitted.target
     return answer, target.task, target.classes[target.positive] if target.binary else None
 

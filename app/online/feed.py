@@ -5,7 +5,9 @@ has moved meanwhile, and is otherwise made again. The delta, the idempotency key
 pending rows commit together, and only then does the model in memory change.
 """
 
+import fcntl
 import sqlite3
+import zlib
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
@@ -25,6 +27,8 @@ from app.storage.database import bare
 from app.storage.store import Store
 from app.tables.raw import Origin
 from app.web.idempotency import RequestKey
+
+_TURNS = 251  # lock files, which models share by the hash of their name
 
 
 @dataclass(slots=True)
@@ -53,11 +57,20 @@ class Feed:
     def __init__(self, store: Store, replicas: Replicas) -> None:
         self._store = store
         self._replicas = replicas
+        self._turns = store.settings.data_dir.resolve() / "turns"
+        self._turns.mkdir(mode=0o700, exist_ok=True)
         self.receipts = Receipts(store)
         # Versions whose stored description this process has made stale.
         self.moved: dict[str, Version] = {}
 
     def commit(self, reference: str, updates: list[Update]) -> list[Answer]:
+        """Writers of one model take turns, or a long feed would be learned again under the lock."""
+        turn = zlib.crc32(reference.partition("@")[0].encode()) % _TURNS
+        with (self._turns / str(turn)).open("ab", buffering=0) as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            return self._commit(reference, updates)
+
+    def _commit(self, reference: str, updates: list[Update]) -> list[Answer]:
         plan = self._plan(self._store.database.raw(), reference, updates)
         if not plan.fields:
             return list(plan.repeats.values())

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
+from fastapi.concurrency import run_in_threadpool
+
 from app.errors import InvalidInput
 from app.ml.online.model import LiveModel
 from app.ml.online.settings import LiveSettings
@@ -55,7 +57,7 @@ class Online:
         while True:
             await asyncio.sleep(_UPKEEP_SECONDS)
             try:
-                await asyncio.to_thread(keep_up, self.store, self.replicas, self._feed)
+                await run_in_threadpool(keep_up, self.store, self.replicas, self._feed)
             except Exception:
                 logger.exception("Upkeep of live models failed, and will be tried again")
 
@@ -67,7 +69,7 @@ class Online:
             if body.quick:
                 answer: Answer = await self._learning.submit(reference, Update(key, body.rows))
                 return answer
-            return await asyncio.to_thread(self._learn_alone, reference, body, key)
+            return await run_in_threadpool(self._learn_alone, reference, body, key)
 
     def _learn_alone(self, reference: str, body: RowsBody, key: RequestKey | None) -> Answer:
         update = Update(key, body.rows, _file_of(body) if body.rows is None else None)
@@ -82,7 +84,7 @@ class Online:
         replica = await self.replica(version)
         if body.quick and not explain and replica.model.learner.predicts_quickly:
             return _answer(replica, body, explain)
-        return await asyncio.to_thread(_answer, replica, body, explain)
+        return await run_in_threadpool(_answer, replica, body, explain)
 
     async def remember(self, version: Version, body: RowsBody, answer: dict[str, Any]) -> None:
         fields = {name: body.fields.get(name) for name in pending.Keeping.model_fields}
@@ -122,17 +124,17 @@ class Online:
                 "nothing online. Send it rows through `learn` first."
             )
         database = self.store.database
-        waiting = await asyncio.to_thread(lambda: pending.count(database.raw(), version.model))
+        waiting = await run_in_threadpool(lambda: pending.count(database.raw(), version.model))
         named = {"model": version.model, "version": version.number, "live": bool(version.live)}
         return named | {"pending": waiting} | await self._read(version, LiveModel.status)
 
     async def replica(self, version: Version) -> Replica:
         ready = self.replicas.ready(version)
-        return ready or await asyncio.to_thread(self.replicas.current, version)
+        return ready or await run_in_threadpool(self.replicas.current, version)
 
     async def _read(self, version: Version, reader: Callable[[LiveModel, Draft], Result]) -> Result:
         replica = await self.replica(version)
-        return await asyncio.to_thread(replica.state.read, partial(reader, replica.model))
+        return await run_in_threadpool(replica.state.read, partial(reader, replica.model))
 
 
 def _answer(replica: Replica, body: RowsBody, explain: bool) -> dict[str, Any]:

@@ -261,7 +261,7 @@ def test_a_new_item_reaches_those_who_like_its_fans_items(api):
     assert [each["item"] % 2 for each in similar["items"]] == [0] * 5
 
 
-@pytest.mark.parametrize("name", ["logistic_regression", "svm", "naive_bayes", "neural_network"])
+@pytest.mark.parametrize("name", CLASSIFIERS)
 def test_a_spam_filter_learns_new_words_from_one_sided_reports(api, shared, name):
     lines = (shared / "tables" / "SMSSpamCollection").read_text().splitlines()
     messages = pd.DataFrame([line.split("\t", 1) for line in lines], columns=["y", "text"])
@@ -277,5 +277,6 @@ def test_a_spam_filter_learns_new_words_from_one_sided_reports(api, shared, name
     answer = model.learn([{"text": f"{each} zorblax quuxcoin", "y": "spam"} for each in openings])
     assert "one-sided" in " ".join(answer["notes"])
     assert model.predict([{"text": "some zorblax quuxcoin"}])["predictions"] == ["spam"]
+    model.learn(messages[1500:4500].query("y == 'spam'"))
     assert accuracy() > before - 0.02
     assert "one-sided" not in " ".join(model.learn(records(messages[1500:1520]))["notes"])

@@ -4,6 +4,7 @@ One that continues a trained model learns a correction to that model's scores. T
 starts at zero, so the two predict alike, and it is free to use columns and words that are new.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -21,7 +22,7 @@ from app.ml.online import linear_steps
 from app.ml.online.cells import kind_of, source_of_key
 from app.ml.online.learner import INTERCEPT, Batch, Features, Learner, Lesson
 from app.ml.online.linear_steps import MOST_EXPONENT, PACES, Rule, Weights, leader_of, run_rows
-from app.ml.online.scaling import LARGEST, MEAN, STATISTICS, VARIANCE, inherited
+from app.ml.online.scaling import CLIP, LARGEST, MEAN, STATISTICS, VARIANCE, inherited
 from app.ml.online.state import Draft
 from app.ml.optimize.losses import HINGE, PERCEPTRON, SOFTMAX, SQUARED
 from app.ml.probabilities import likeliest, softmax
@@ -29,6 +30,9 @@ from app.tables.table import Table
 
 # Each pace's rate for a new feature, and the least to which that falls.
 _FIRST_RATES = (0.03, 0.2, 0.8, 2.0)
+# In a correction, what training knew starts as if long seen, so that what is new takes the credit.
+_CONTINUED_FIRST_RATES = (0.2, 0.8, 2.0, 8.0)
+_SEEN_PER_TRAINED_EXAMPLE = 16.0
 _LEAST_RATES = (0.0005, 0.004, 0.03, 0.3)
 # On classes that never overlap, weights would grow for ever, and take ever longer to turn round.
 _FADING = (0.0, 0.0, 1e-5, 5e-4)
@@ -57,6 +61,10 @@ class LinearLearner(Learner):
     def run(self, draft: Draft, batch: Batch, lesson: Lesson) -> Prediction:
         outputs = max(lesson.classes, 1)
         weights = self._weights(draft, batch.features, outputs)
+        if lesson.learning and self._trained_seen < math.inf:
+            for index in np.flatnonzero(weights.table[:, linear_steps.SEEN] == 0).tolist():
+                if batch.features.keys[index][1:].casefold() in self._trained_names:
+                    weights.table[index, linear_steps.SEEN] = self._trained_seen
         answers = np.full((batch.count, outputs), -np.inf)
         offsets = self._offsets(batch, outputs)
         run_rows(
@@ -73,12 +81,25 @@ class LinearLearner(Learner):
 
     @cached_property
     def _rule(self) -> Rule:
-        first, least = _FIRST_RATES, _LEAST_RATES
+        first, least = _CONTINUED_FIRST_RATES if self.origin else _FIRST_RATES, _LEAST_RATES
         fading = _NONE if self.loss == SQUARED else _FADING
-        if rate := self.settings.learning_rate:
-            first, fading = (rate, rate, rate, rate), _NONE
-            least = _NONE if self.settings.schedule == "decaying" else first
-        return Rule(self.loss, self.multiplicative, self._l2(), first, least, fading)
+        if plain := self.settings.rates():
+            first, least = ((rate, rate, rate, rate) for rate in plain)
+            fading = _NONE
+        return Rule(
+            self.loss, self.multiplicative, self._l2(), self._trained_seen, first, least, fading
+        )
+
+    @cached_property
+    def _trained_seen(self) -> float:
+        if self.origin is None or self.settings.learning_rate:
+            return math.inf
+        return _SEEN_PER_TRAINED_EXAMPLE * self.origin.examples
+
+    @cached_property
+    def _trained_names(self) -> set[str]:
+        names = self.origin.legend.features.names if self.origin else []
+        return {name.casefold() for name in [INTERCEPT, *names]}
 
     def _l2(self) -> float:
         return float(getattr(self.params, "l2", None) or 0.0)
@@ -115,6 +136,7 @@ class LinearLearner(Learner):
             table, offsets = _log_odds(table, target), _log_odds(offsets, target)
             outputs = np.zeros(batch.count, np.int64)
         (values, columns, starts), names = batch.rows, batch.features.keys
+        values = values if self.loss == SQUARED else values.clip(-CLIP, CLIP)
         parts = values * table[columns, outputs.repeat(np.diff(starts))]
         explained = []
         for row, (start, stop) in enumerate(pairwise(starts.tolist())):

@@ -14,14 +14,16 @@ import numpy as np
 from app.arrays import Integers, Matrix, Vector
 from app.ml.kernel import kernel
 from app.ml.online.scaling import CLIP, MEAN, VARIANCE, observe, standardised
-from app.ml.optimize.losses import LOGISTIC, PERCEPTRON, SOFTMAX, SQUARED, pointwise, row_loss
+from app.ml.optimize.losses import LOGISTIC, SOFTMAX, SQUARED, pointwise, row_loss
 from app.ml.optimize.rows import Rows
 
 # A row of the weights: how often its feature was seen, then for each output one weight a pace.
 SEEN = 0
 # A row of the standings: one pace's record.
-RECENT_LOSS, RECENT_ROWS, SHARPNESS, LEADS = range(4)
-STANDINGS = 4
+# The first row also has the first label, and how many rows had it; -1 once another has come.
+RECENT_LOSS, RECENT_ROWS, SHARPNESS, LEADS, _FIRST_LABEL, _ALIKE = range(6)
+STANDINGS = 6
+ONE_SIDED_ROWS = 10
 
 PACES = 4
 ByPace = tuple[float, float, float, float]
@@ -30,7 +32,7 @@ _FADING = 1.0 - 1.0 / 500.0
 _ROWS_OF_ADVANTAGE = 3.0  # a pace takes the lead when ahead by this many rows' loss
 _WORST_LOSS = 20.0
 _OUTLYING_ERROR = 6.0  # times the recent root mean square
-_SHARPNESS_RATE = 0.01
+_SHARPNESS_RATE, _MOST_BLUNTING = 0.7, 0.3
 _MOST_SHARPNESS = 5.0
 MOST_EXPONENT = 30.0
 
@@ -41,6 +43,7 @@ class Rule(NamedTuple):
     loss: int
     multiplicative: bool  # Winnow: the stored numbers are exponents, and a weight is their sinh
     l2: float
+    trained_seen: float  # a feature seen this often is one that training knew; or infinity
     first_rates: ByPace
     least_rates: ByPace
     fading: ByPace  # the share of a weight that each step forgets
@@ -71,7 +74,9 @@ def run_rows(
     leader = leader_of(weights.standings)
     for row in range(len(answers)):
         active = known[row] if len(y) else outputs
-        extreme = _score(rule, weights.table, rows, row, active * PACES, math.inf, scores)
+        # Only a regression is asked to extrapolate.
+        limit = math.inf if rule.loss == SQUARED else CLIP
+        extreme = _score(rule, weights.table, rows, row, active * PACES, limit, scores)
         for output in range(active):
             score = scores[output * PACES + leader]
             if rule.loss == SQUARED:
@@ -86,7 +91,12 @@ def run_rows(
         if rule.loss == SQUARED:
             wanted = standardised(weights.target, 0, y[row] - offsets[row, 0])
             observe(weights.target, 0, y[row] - offsets[row, 0], 1.0)
-        _measure_reach(rule, weights.table, rows, row, reach)
+        # One class alone says nothing about the others, so what training knew is then held.
+        one_sided = (
+            rule.loss != SQUARED and _count_alike(weights.standings, wanted) > ONE_SIDED_ROWS
+        )
+        held_from = rule.trained_seen if one_sided else math.inf
+        _measure_reach(rule, weights.table, rows, row, held_from, reach)
         for pace in range(PACES):
             for output in range(active):
                 offset = 0.0 if rule.loss == SQUARED else offsets[row, output]
@@ -96,7 +106,7 @@ def run_rows(
             size = min(row_weights[row] * (0.5 if active == 2 else 1.0), room / reach[pace])
             for output in range(active):
                 scores[output * PACES + pace] = slopes[output] * size
-        _step(rule, weights.table, rows, row, active, scores)
+        _step(rule, weights.table, rows, row, held_from, active, scores)
         leader = _elect(weights.standings, leader)
 
 
@@ -106,6 +116,21 @@ def leader_of(standings: Matrix) -> int:
         if standings[pace, LEADS]:
             return pace
     return 0
+
+
+@kernel
+def _count_alike(standings: Matrix, label: float) -> float:
+    if standings[0, _ALIKE] == 0.0:
+        standings[0, _FIRST_LABEL] = label
+    alike = standings[0, _ALIKE] >= 0.0 and standings[0, _FIRST_LABEL] == label
+    standings[0, _ALIKE] = standings[0, _ALIKE] + 1.0 if alike else -1.0
+    return float(standings[0, _ALIKE])
+
+
+@kernel
+def _rate(rule: Rule, pace: int, decay: float, held: bool) -> float:
+    own = max(rule.first_rates[pace] * decay, rule.least_rates[pace])
+    return rule.least_rates[0] if held else own
 
 
 @kernel
@@ -133,7 +158,9 @@ def _score(
 
 
 @kernel
-def _measure_reach(rule: Rule, table: Matrix, rows: Rows, row: int, reach: Vector) -> None:
+def _measure_reach(
+    rule: Rule, table: Matrix, rows: Rows, row: int, held_from: float, reach: Vector
+) -> None:
     """Count the row's features as seen, and find how far a unit step would move its score."""
     for pace in range(PACES):
         reach[pace] = 0.0
@@ -143,7 +170,7 @@ def _measure_reach(rule: Rule, table: Matrix, rows: Rows, row: int, reach: Vecto
         decay = 1.0 / math.sqrt(table[feature, SEEN])
         square = min(rows.values[entry] * rows.values[entry], CLIP * CLIP)
         for pace in range(PACES):
-            reach[pace] += square * max(rule.first_rates[pace] * decay, rule.least_rates[pace])
+            reach[pace] += square * _rate(rule, pace, decay, table[feature, SEEN] > held_from)
 
 
 @kernel
@@ -179,28 +206,32 @@ def _judge_margin(
     margin = scores[label] - scores[rival]
     sharpened = margin * math.exp(standings[pace, SHARPNESS])
     cost, pull, _ = pointwise(LOGISTIC, 1.0, sharpened)
-    sharpness = standings[pace, SHARPNESS] - _SHARPNESS_RATE * min(sharpened * pull, CLIP)
+    rate = _SHARPNESS_RATE / math.sqrt(standings[pace, RECENT_ROWS] + 1.0)
+    sharpness = standings[pace, SHARPNESS] - min(rate * sharpened * pull, _MOST_BLUNTING)
     standings[pace, SHARPNESS] = min(max(sharpness, -_MOST_SHARPNESS), _MOST_SHARPNESS)
-    shortfall, slope, _ = pointwise(loss, 1.0, margin)
+    _, slope, _ = pointwise(loss, 1.0, margin)
     for output in range(len(scores)):
         scores[output] = 0.0
     scores[label] += slope
     scores[rival] -= slope
-    return cost, math.inf if loss == PERCEPTRON else 0.5 * min(shortfall, _WORST_LOSS)
+    return cost, 0.5 * min(max(1.0 - margin, 0.0), _WORST_LOSS)
 
 
 @kernel
-def _step(rule: Rule, table: Matrix, rows: Rows, row: int, outputs: int, moves: Vector) -> None:
+def _step(
+    rule: Rule, table: Matrix, rows: Rows, row: int, held_from: float, outputs: int, moves: Vector
+) -> None:
     first = rows.starts[row]
     for entry in range(first, rows.starts[row + 1]):
         feature = np.uint32(rows.columns[np.uint64(entry)])
         value = min(max(rows.values[np.uint64(entry)], -CLIP), CLIP)
         decay = 1.0 / math.sqrt(table[feature, SEEN])
+        held = table[feature, SEEN] > held_from
         # The penalty is shared among the rows that had the feature. The intercept comes first.
         penalty = rule.l2 * decay * decay if entry > first else 0.0
         for output in range(outputs):
             for pace in range(PACES):
-                rate = max(rule.first_rates[pace] * decay, rule.least_rates[pace])
+                rate = _rate(rule, pace, decay, held)
                 kept = max(1.0 - rate * penalty - rule.fading[pace], 0.0)
                 index = np.uint64(output * PACES + pace)
                 place = index + np.uint64(1)

@@ -6,7 +6,7 @@ and each starts with long steps. No step goes further than would remove the row'
 
 import zlib
 from collections.abc import Mapping
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -87,6 +87,8 @@ class NetworkLearner(Learner):
             for index, each in enumerate(weights)
         ]
         target = draft.block("target", 1, STATISTICS)
+        if self.origin is None:
+            batch.rows.values.clip(-CLIP, CLIP, out=batch.rows.values)
         if lesson.learning:
             walk = _Walk(self, layers, inputs[:, _STEPS], draft.vector("steps", 1), target)
             scores = walk.learn(batch, lesson)
@@ -102,10 +104,8 @@ class NetworkLearner(Learner):
         return numbers
 
     def rates(self, steps: Vector) -> Vector:
-        rate = self.settings.learning_rate
-        if rate is None:
-            return np.maximum(_FIRST_RATE / np.sqrt(steps), _LEAST_RATE)
-        return rate / np.sqrt(steps) if self.settings.schedule == "decaying" else rate + 0 * steps
+        first, least = self.settings.rates() or (_FIRST_RATE, _LEAST_RATE)
+        return np.maximum(first / np.sqrt(steps), least)
 
     def summary(self, draft: Draft, features: Features, target: Target) -> dict[str, Any]:
         sizes = [len(features.keys), *self.params.hidden_layers, max(len(target.classes), 1)]
@@ -131,7 +131,9 @@ class _Walk:
         answers = np.full((batch.count, len(self._layers[-1].biases)), -np.inf)
         for row, (start, stop) in enumerate(pairwise(starts.tolist())):
             # Two words that are hashed alike are one input.
-            used, first, place = np.unique(columns[start:stop], True, True)
+            used, first, place = np.unique(
+                columns[start:stop], return_index=True, return_inverse=True
+            )
             order = first.argsort()
             used, x = used[order], np.bincount(place, values[start:stop])[None, order]
             known = int(lesson.known[row])
@@ -171,18 +173,15 @@ class _Walk:
             loss = row_loss(SQUARED, wanted, 0, slopes[0])
         else:
             loss = row_loss(SOFTMAX, y, 0, slopes[0])
-        gradient = [
-            Layer(np.empty(each.weights.shape), np.empty(each.biases.shape)) for each in layers
-        ]
+        gradient = [Layer(*(np.empty(part.shape) for part in layer)) for layer in layers]
         backward(layers, learner.params.activation, x, signals, slopes, gradient)
         rate = learner.rates(self._steps)
-        parts = [part for layer in gradient for part in layer]
+        parts = list(chain.from_iterable(gradient))
         moves = [parts[0] * learner.rates(self._seen[used])[:, None]]
         moves += [part * rate for part in parts[1:]]
         gain = sum(np.vdot(move, part) for move, part in zip(moves, parts, strict=True))
         size = min(weight, min(loss, _WORST_LOSS) / gain) if gain > 0 else 0.0
         self._layers[0].weights[used, : moves[0].shape[1]] -= size * moves[0]
-        for part, move in zip(
-            [part for layer in layers for part in layer][1:], moves[1:], strict=True
-        ):
-            part -= size * move
+        _, *views = chain.from_iterable(layers)
+        for view, move in zip(views, moves[1:], strict=True):
+            view -= size * move

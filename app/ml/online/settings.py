@@ -30,9 +30,9 @@ class LiveSettings(Options):
         description="The class that `rank`, precision and recall speak of. By default true, 1 or "
         "yes, else the rarer class.",
     )
-    schedule: Literal["adaptive", "constant", "decaying"] = Field(
-        "adaptive",
-        description="`adaptive` needs no rate and follows drift. `constant` steps by "
+    schedule: Literal["adaptive", "constant", "decaying"] | None = Field(
+        None,
+        description="`adaptive`, the default, needs no rate and follows drift. `constant` steps by "
         "`learning_rate`, and `decaying` by that over the root of how often the feature was seen.",
     )
     learning_rate: float | None = Field(
@@ -52,8 +52,16 @@ class LiveSettings(Options):
         None, description="What a served row teaches if no feedback has come in time."
     )
 
+    def rates(self) -> tuple[float, float] | None:
+        """A plain schedule's first rate, and the least to which that falls."""
+        if (rate := self.learning_rate) is None:
+            return None
+        return rate, 0.0 if self.schedule == "decaying" else rate
+
     @model_validator(mode="after")
     def _rate_suits_schedule(self) -> Self:
-        if self.schedule != "adaptive" and self.learning_rate is None:
+        if self.schedule in ("constant", "decaying") and self.learning_rate is None:
             raise ValueError(f"The {self.schedule} schedule needs a learning_rate, such as 0.05.")
+        if self.learning_rate and self.schedule == "adaptive":
+            raise ValueError("The adaptive schedule finds its own rates. Leave out learning_rate.")
         return self

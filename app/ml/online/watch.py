@@ -7,13 +7,14 @@ import numpy as np
 from app.ml.online import monitor
 from app.ml.online.features import all_features
 from app.ml.online.labels import Classes
+from app.ml.online.linear_steps import ONE_SIDED_ROWS
 from app.ml.online.scaling import shifts
 from app.ml.online.state import Draft
 
 _FEWEST_EXAMPLES_FOR_DRIFT = 500
 _MOST_SHIFTS_LISTED = 20
-# So many labels alike are suspect from the start, and many more at any time.
-_ALIKE_FROM_THE_START, _ALIKE_LATER = 10, 1000
+# A few labels alike are suspect from the start, and this many at any time.
+_ALIKE_LATER = 1000
 
 
 def input_drift(draft: Draft) -> dict[str, Any]:
@@ -34,7 +35,7 @@ def input_drift(draft: Draft) -> dict[str, Any]:
 def stream_notes(draft: Draft, classes: Classes) -> list[str]:
     notes = []
     label, alike = classes.streak()
-    if alike >= _ALIKE_LATER or alike == monitor.examples(draft) >= _ALIKE_FROM_THE_START:
+    if alike >= _ALIKE_LATER or alike == monitor.examples(draft) >= ONE_SIDED_ROWS:
         notes.append(
             f'The last {alike:,} examples are all of one class, "{label}". A one-sided stream '
             "teaches the model to answer that for everything: send examples of the others too."
