@@ -7,13 +7,14 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
+from app.console import endpoints as console
 from app.datasets import endpoints as datasets
 from app.errors import FitserveError
+from app.gallery import endpoints as gallery
 from app.jobs import endpoints as jobs
 from app.jobs.watch import JobWatch
 from app.lifetime import exit_with_parent
@@ -45,6 +46,8 @@ _ROUTERS = [
     models.router,
     aliases.router,
     algorithms.router,
+    gallery.router,
+    console.router,
 ]
 
 
@@ -79,7 +82,6 @@ def build_api(settings: Settings) -> FastAPI:
     for router in _ROUTERS:
         app.include_router(router)
     app.get("/health", tags=["Service"])(health)
-    app.get("/", include_in_schema=False)(lambda: RedirectResponse("docs"))
     for error in (FitserveError, HTTPException, RequestValidationError, ValidationError, Exception):
         app.add_exception_handler(error, problem_response)
     document_problems(app)

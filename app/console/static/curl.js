@@ -1,0 +1,43 @@
+// A request as a command for a POSIX shell.
+
+import { urlOf } from "./api.js";
+import { h } from "./dom.js";
+
+const LONGEST_LINE = 60;
+
+function quote(word) {
+  return /^[\w@%+:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+}
+
+function jsonText(value) {
+  const compact = JSON.stringify(value);
+  return compact.length > LONGEST_LINE ? JSON.stringify(value, null, 2) : compact;
+}
+
+function command(request) {
+  const { method = "GET", json, file, source } = request;
+  const url = quote(urlOf(request));
+  if (source) return `${command(source)} |\n  curl ${url} --data-binary @-`;
+  if (file) return `curl ${url} \\\n  --data-binary ${quote(`@./${file.name}`)}`;
+  const flag = method === (json ? "POST" : "GET") ? "" : `-X ${method} `;
+  return `curl ${flag}${url}${json ? ` \\\n  -d ${quote(jsonText(json))}` : ""}`;
+}
+
+/** A disclosure with the command and a button to copy it. `show` changes the request. */
+export function curlBox(request, { open = false, label = "curl" } = {}) {
+  const code = h("code");
+  const copy = h("button", { type: "button", class: "small", "aria-live": "polite" });
+  copy.onclick = async () => {
+    getSelection().selectAllChildren(code);
+    // Over plain HTTP to another machine there is no clipboard, and the selection has to do.
+    await navigator.clipboard?.writeText(code.textContent);
+    copy.textContent = navigator.clipboard ? "Copied" : "Selected";
+  };
+  const box = h("details", { class: "curl", open }, h("summary", label), h("div", h("pre", code), copy));
+  box.show = (shown) => {
+    code.textContent = command(shown);
+    copy.textContent = "Copy";
+  };
+  box.show(request);
+  return box;
+}

@@ -1,0 +1,81 @@
+// A job: its progress and cost while it runs, then how it ended.
+
+import { action } from "./action.js";
+import { call, events, path } from "./api.js";
+import { liveChart } from "./chart.js";
+import { curlBox } from "./curl.js";
+import { diagnosisReport } from "./diagnosis.js";
+import { fill, h } from "./dom.js";
+import { moment, percent, title } from "./format.js";
+import { badge, card, failure, heading, hint, link, notes, problem } from "./parts.js";
+import { gallery } from "./plots.js";
+import { datasetLink, modelLink, referenceOf, trainLink } from "./routes.js";
+
+const TONES = { succeeded: "good", failed: "bad", running: "accent" };
+const MAKING_MODELS = ["train", "search"];
+
+export const statusBadge = (status) => badge(status, TONES[status]);
+const hasEnded = (job) => job.finished_at != null;
+
+/** Shows a job's progress in `place` until it ends, and returns the ended job. */
+async function follow(job, place, signal) {
+  const request = { path: path`v1/jobs/${job.id}/events` };
+  const bar = h("progress", { "aria-label": "Progress" });
+  const state = h("strong", title(job.status));
+  const chart = liveChart("Cost", "seconds");
+  const cancel = action({
+    label: "Cancel",
+    tone: "",
+    request: () => ({ method: "POST", path: path`v1/jobs/${job.id}/cancel` }),
+    done: () => null,
+  });
+  fill(place, h("section", { class: "card" }, state, bar, chart.node, curlBox(request)), cancel);
+  const start = performance.now();
+  for await (const { event, data } of events(request, signal)) {
+    if (event === "end") return data;
+    const queued = data.status === "queued";
+    fill(state, queued ? "Waiting for a free worker" : `${title(data.status)}: ${percent(data.progress)}`);
+    if (!queued) bar.value = data.progress;
+    chart.add([[Math.round((performance.now() - start) / 100) / 10, data.cost]]);
+  }
+}
+
+function ending(job, signal) {
+  const { status, kind, result, request } = job;
+  const retry = MAKING_MODELS.includes(kind) &&
+    h("a", { class: "button", href: trainLink(request.dataset, { job: job.id }) }, "Change the settings");
+  if (status === "cancelled") return card("Cancelled", hint("Nothing of it was stored."), retry);
+  if (status === "failed") return card("Failed", problem(job.error.detail), retry);
+  if (kind === "diagnose") return diagnosisReport(job, signal);
+  const made = result.version ? link(modelLink(referenceOf(result)), `Open ${referenceOf(result)}`) : null;
+  const output = kind === "predict" && link(datasetLink(result.dataset.id), "Open the predictions");
+  return [
+    notes(result.notes),
+    card("Result", output || made, h("pre", { tabindex: 0 }, JSON.stringify(result, null, 2)), curlBox({ path: path`v1/jobs/${job.id}` })),
+    gallery(path`v1/jobs/${job.id}`, signal),
+  ];
+}
+
+/** A job's progress and then its outcome. A model that it makes meanwhile is opened. */
+export function jobPanel(job, signal) {
+  const place = h("div", { class: "stack" });
+  if (hasEnded(job)) return fill(place, ending(job, signal));
+  follow(job, place, signal).then(
+    (ended) => (madeModel(ended) ? location.replace(madeModel(ended)) : fill(place, ending(ended, signal))),
+    (error) => fill(place, failure(error)));
+  return place;
+}
+
+function madeModel({ kind, result }) {
+  return kind === "train" && result && modelLink(referenceOf(result));
+}
+
+export async function jobView({ id, signal }) {
+  const job = await call({ path: path`v1/jobs/${id}` }, signal);
+  // A model's own page says all that there is to say of its training.
+  if (madeModel(job)) location.replace(madeModel(job));
+  return [
+    heading(`${title(job.kind)} ${job.request.model ?? ""}`, { about: `Submitted ${moment(job.created_at)}` }),
+    !madeModel(job) && jobPanel(job, signal),
+  ];
+}

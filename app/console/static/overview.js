@@ -1,0 +1,38 @@
+// How good a version is, and what it learned.
+
+import { curlBox } from "./curl.js";
+import { h } from "./dom.js";
+import { fairest, scoreFigures, scoreNames, scoreTable } from "./metrics.js";
+import { card, hint, more, notes } from "./parts.js";
+import { gallery } from "./plots.js";
+
+const SOURCES = {
+  test: "Scored on rows that the fit never saw. A baseline always gives the mean or the commonest class.",
+  validation: "Scored on held-out rows that also chose a setting, so a little hopeful.",
+  train: "Scored on the training rows only, so new rows may fare worse.",
+  live: "Each example was scored before it was learned.",
+};
+const LONGEST_JSON = 20_000;
+
+function asJson(name, value) {
+  const text = JSON.stringify(value, null, 2) ?? "Nothing yet.";
+  const cut = text.length > LONGEST_JSON ? "\n… The curl command below gives all of it." : "";
+  return more(name, h("pre", { tabindex: 0 }, text.slice(0, LONGEST_JSON), cut));
+}
+
+export function overviewTab({ model, place, signal }) {
+  const { split, scores } = fairest(model.metrics);
+  const scored = scoreNames(scores).length > 0;
+  return [
+    scored ? h("div", { class: "stack tight" }, scoreFigures(scores), hint(SOURCES[split])) : hint("This version has no scores."),
+    gallery(place, signal),
+    notes(model.notes),
+    h("div", { class: "pair" },
+      scored && card("Metrics", scoreTable(model.metrics)),
+      card("Details",
+        asJson("What it learned", model.summary),
+        asJson("Its settings", model.algorithm),
+        asJson("The request that made it", model.request),
+        curlBox({ path: place }))),
+  ];
+}
