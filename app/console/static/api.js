@@ -16,7 +16,9 @@ export function path(parts, ...values) {
 
 export function urlOf({ path, query = {} }) {
   const url = new URL(path, document.baseURI);
-  url.search = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null));
+  for (const [name, values] of Object.entries(query)) {
+    for (const value of [values ?? []].flat()) url.searchParams.append(name, value);
+  }
   return url.href;
 }
 

@@ -3,15 +3,16 @@
 import { urlOf } from "./api.js";
 import { h } from "./dom.js";
 
-const LONGEST_LINE = 60;
-
 function quote(word) {
   return /^[\w@%+:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }
 
-function jsonText(value) {
-  const compact = JSON.stringify(value);
-  return compact.length > LONGEST_LINE ? JSON.stringify(value, null, 2) : compact;
+/** One line for each field. */
+function jsonText(body) {
+  const given = Object.entries(body).filter(([, value]) => value !== undefined);
+  // JSON escapes the line breaks in strings, so these are only those of the layout.
+  const inline = (value) => JSON.stringify(value, null, 1).replace(/,\n */g, ", ").replace(/\n */g, "");
+  return `{\n${given.map(([name, value]) => `  ${JSON.stringify(name)}: ${inline(value)}`).join(",\n")}\n}`;
 }
 
 function command(request) {
@@ -20,7 +21,7 @@ function command(request) {
   if (source) return `${command(source)} |\n  curl ${url} --data-binary @-`;
   if (file) return `curl ${url} \\\n  --data-binary ${quote(`@./${file.name}`)}`;
   const flag = method === (json ? "POST" : "GET") ? "" : `-X ${method} `;
-  return `curl ${flag}${url}${json ? ` \\\n  -d ${quote(jsonText(json))}` : ""}`;
+  return `curl ${flag}${url}${json ? ` -d ${quote(jsonText(json))}` : ""}`;
 }
 
 /** A disclosure with the command and a button to copy it. `show` changes the request. */

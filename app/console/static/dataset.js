@@ -58,7 +58,7 @@ export async function datasetView({ id, signal }) {
     }),
     notes(dataset.notes),
     card("Columns", columnTable(dataset), curlBox({ path: place })),
-    gallery(place, signal),
+    gallery(place, signal, dataset.columns.map(({ name }) => name)),
     card("First rows", later(firstRows(place, dataset.columns, signal))),
     action({
       label: "Delete this dataset",

@@ -5,7 +5,7 @@ import { call, path } from "./api.js";
 import { h } from "./dom.js";
 import { number, title } from "./format.js";
 import { jobPanel } from "./job.js";
-import { badge, card, hint, notes, table } from "./parts.js";
+import { badge, card, hint, more, notes, table } from "./parts.js";
 import { gallery } from "./plots.js";
 import { go, jobLink, referenceOf, refresh } from "./routes.js";
 
@@ -46,7 +46,7 @@ export function diagnosisReport({ id, result }, signal) {
       h("ol", { class: "advice" }, result.advice.map(adviceItem))),
     notes(result.notes),
     gallery(path`v1/jobs/${id}`, signal),
-    card(`${title(result.metric)} of each remedy tried`, tried),
+    card("Every remedy tried", more(`${title(result.metric)} of ${result.tried.length} remedies`, tried)),
   ];
 }
 

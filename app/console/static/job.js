@@ -12,7 +12,6 @@ import { gallery } from "./plots.js";
 import { datasetLink, modelLink, referenceOf, trainLink } from "./routes.js";
 
 const TONES = { succeeded: "good", failed: "bad", running: "accent" };
-const MAKING_MODELS = ["train", "search"];
 
 export const statusBadge = (status) => badge(status, TONES[status]);
 const hasEnded = (job) => job.finished_at != null;
@@ -20,7 +19,7 @@ const hasEnded = (job) => job.finished_at != null;
 /** Shows a job's progress in `place` until it ends, and returns the ended job. */
 async function follow(job, place, signal) {
   const request = { path: path`v1/jobs/${job.id}/events` };
-  const bar = h("progress", { "aria-label": "Progress" });
+  const bar = h("progress", { "aria-label": "Progress", value: 0 });
   const state = h("strong", title(job.status));
   const chart = liveChart("Cost", "seconds");
   const cancel = action({
@@ -33,16 +32,15 @@ async function follow(job, place, signal) {
   const start = performance.now();
   for await (const { event, data } of events(request, signal)) {
     if (event === "end") return data;
-    const queued = data.status === "queued";
-    fill(state, queued ? "Waiting for a free worker" : `${title(data.status)}: ${percent(data.progress)}`);
-    if (!queued) bar.value = data.progress;
+    fill(state, data.status === "queued" ? "Waiting for a free worker" : `${title(data.status)}: ${percent(data.progress)}`);
+    bar.value = data.progress;
     chart.add([[Math.round((performance.now() - start) / 100) / 10, data.cost]]);
   }
 }
 
 function ending(job, signal) {
   const { status, kind, result, request } = job;
-  const retry = MAKING_MODELS.includes(kind) &&
+  const retry = kind === "train" &&
     h("a", { class: "button", href: trainLink(request.dataset, { job: job.id }) }, "Change the settings");
   if (status === "cancelled") return card("Cancelled", hint("Nothing of it was stored."), retry);
   if (status === "failed") return card("Failed", problem(job.error.detail), retry);

@@ -15,7 +15,7 @@ const SCORES_SHOWN = 2;
 
 function statusFigures({ examples_seen, metrics, recent, pending }) {
   const scores = scoreNames(recent).slice(0, SCORES_SHOWN)
-    .map((name) => [`Recent ${title(name)}`, score(recent[name]), `overall ${score(metrics[name])}`]);
+    .map((name) => [`${title(name)}, recent`, score(recent[name]), `overall ${score(metrics[name])}`]);
   return figures([["Examples", number(examples_seen)], ...scores, ["Awaiting labels", number(pending)]]);
 }
 
@@ -24,7 +24,7 @@ function driftReport({ error, inputs }) {
   return [
     error.drifting
       ? h("p", { class: "problem" }, `The cost has risen: ${costs}.`)
-      : hint(`The cost is not rising. It has raised ${counted(error.alarms, "alarm")} so far.`),
+      : hint("The cost is not rising.", error.alarms > 0 && ` It raised ${counted(error.alarms, "alarm")} earlier.`),
     inputs.features.length
       ? table("Shifted inputs", [
         ["Shifted input", (each) => each.name],

@@ -23,7 +23,7 @@ export async function modelView({ id, tab = "overview", signal }) {
   if (!TABS.has(tab)) throw new Error("A model has no such tab.");
   const model = await call({ path: path`v1/models/${id}` }, signal);
   const reference = referenceOf(model);
-  const facts = [title(model.algorithm.name), model.target && `predicts ${model.target}`, counted(model.examples_seen, "row")];
+  const facts = [title(model.algorithm.name), model.target && `predicts ${model.target}`, !model.live && counted(model.examples_seen, "row")];
   const retrain = model.training_request &&
     h("a", { class: "button", href: trainLink(model.training_request.dataset, { model: reference }) }, "Train again");
   return [

@@ -25,8 +25,8 @@ export function overviewTab({ model, place, signal }) {
   const scored = scoreNames(scores).length > 0;
   return [
     scored ? h("div", { class: "stack tight" }, scoreFigures(scores), hint(SOURCES[split])) : hint("This version has no scores."),
-    gallery(place, signal),
     notes(model.notes),
+    gallery(place, signal, model.features),
     h("div", { class: "pair" },
       scored && card("Metrics", scoreTable(model.metrics)),
       card("Details",

@@ -2,29 +2,48 @@
 
 import { call, download } from "./api.js";
 import { curlBox } from "./curl.js";
-import { h } from "./dom.js";
-import { title } from "./format.js";
-import { later } from "./parts.js";
+import { fill, h } from "./dom.js";
+import { field, hint, later, option } from "./parts.js";
+
+// A plot of several panels is unreadable at half the page's width.
+const WIDE_RATIO = 1.9;
 
 async function picture(request, name, signal) {
-  const address = URL.createObjectURL(await download(request, signal));
-  signal.addEventListener("abort", () => URL.revokeObjectURL(address));
-  return h("a", { href: address, target: "_blank", title: "Open at full size" }, h("img", { src: address, alt: name }));
+  const src = URL.createObjectURL(await download(request, signal));
+  signal.addEventListener("abort", () => URL.revokeObjectURL(src));
+  const image = h("img", { src, alt: name });
+  await image.decode();
+  if (image.naturalWidth > WIDE_RATIO * image.naturalHeight) image.className = "wide";
+  return h("a", { href: src, target: "_blank", title: "Open at full size" }, image);
 }
 
-async function drawn(place, signal) {
-  const { items } = await call({ path: `${place}/plots` }, signal);
+/** Each of a plot's options names a column. `inTurn` runs a task after those before it. */
+function figure(place, plot, columns, inTurn, signal) {
+  const choices = (columns.length ? plot.options : []).map((name) =>
+    [name, h("select", { onchange: draw }, option("", "Default"), columns.map((each) => option(each, each)))]);
+  const request = () => ({
+    path: `${place}/plots/${plot.name}`,
+    query: Object.fromEntries(choices.map(([name, select]) => [name, select.value || null])),
+  });
+  const canvas = h("div");
+  const curl = curlBox(request());
+  function draw() {
+    const asked = request();
+    curl.show(asked);
+    fill(canvas, later(inTurn(() => picture(asked, plot.title, signal)), "Drawing…"));
+  }
+  draw();
+  return h("figure", { class: "card" },
+    h("figcaption", h("h2", plot.title), hint(plot.description)),
+    canvas,
+    h("div", { class: "choices" }, choices.map(([name, select]) => field(name, select)), curl));
+}
+
+export function gallery(place, signal, columns = []) {
   // One at a time, as a browser has few connections and other calls need them too.
-  let earlier = Promise.resolve();
-  return h("div", { class: "gallery" }, items.map((plot) => {
-    const name = plot.title ?? title(plot.name);
-    const request = { path: `${place}/plots/${plot.name}`, query: { format: "svg" } };
-    const image = earlier.then(() => picture(request, name, signal));
-    earlier = Promise.allSettled([image]);
-    return h("figure", { class: "card" }, h("figcaption", h("h2", name)), later(image, "Drawing…"), curlBox(request));
-  }));
-}
-
-export function gallery(place, signal) {
-  return later(drawn(place, signal), "Looking for plots…");
+  let last = Promise.resolve();
+  const inTurn = (task) => (last = last.then(task, task));
+  const figures = ({ items }) =>
+    h("div", { class: "gallery" }, items.map((plot) => figure(place, plot, columns, inTurn, signal)));
+  return later(call({ path: `${place}/plots` }, signal).then(figures), "Looking for plots…");
 }

@@ -8,7 +8,7 @@ import { field, hint, more, option, prose, suggesting } from "./parts.js";
 const COMMON = ["kernel", "solver", "l2", "l1", "c", "k", "hidden_layers", "trees", "max_depth", "learning_rate", "factors", "covariance", "components"];
 const NAMING_A_COLUMN = ["user", "item", "group", "column", "weights"];
 
-function formsOf(schema) {
+export function formsOf(schema) {
   return schema.anyOf?.flatMap(formsOf).filter((form) => form.type !== "null") ?? [schema];
 }
 
@@ -30,15 +30,17 @@ const written = (value) => (typeof value === "string" ? value : JSON.stringify(v
 
 function control(name, schema, { initial, columns }) {
   const forms = formsOf(schema);
-  const usual = schema.default == null ? "automatic" : written(schema.default);
-  const value = initial == null ? null : written(initial);
+  const usual = schema.default == null ? null : written(schema.default);
+  // Where null is not the default, it is a choice of its own and must be possible to type.
+  const takesNull = usual != null && schema.anyOf?.some(({ type }) => type === "null");
+  const value = initial === undefined || (initial === null && !takesNull) ? null : written(initial);
   if (forms.every(choicesOf)) {
     const choices = forms.flatMap(choicesOf).map(written).map((text) => option(text, text, value));
-    return { input: h("select", option("", `Default: ${usual}`), choices), convert: parsed };
+    return { input: h("select", option("", usual ? `Default: ${usual}` : "Default"), choices), convert: parsed };
   }
   const [{ type, minimum, exclusiveMinimum, maximum, exclusiveMaximum }] = forms;
-  const attributes = { value, placeholder: usual };
-  if (forms.length === 1 && (type === "number" || type === "integer")) {
+  const attributes = { value, placeholder: usual ?? "default" };
+  if (forms.length === 1 && !takesNull && ["number", "integer"].includes(type)) {
     const range = { min: minimum ?? exclusiveMinimum, max: maximum ?? exclusiveMaximum };
     const step = type === "integer" ? 1 : "any";
     return { input: h("input", { type: "number", step, ...range, ...attributes }), convert: Number };

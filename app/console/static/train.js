@@ -6,7 +6,7 @@ import { fill, h } from "./dom.js";
 import { counted, title } from "./format.js";
 import { card, checkbox, field, heading, hint, more, option } from "./parts.js";
 import { datasetLink, go, jobLink } from "./routes.js";
-import { objectFields, variantFields } from "./settings.js";
+import { formsOf, objectFields, variantFields } from "./settings.js";
 
 const OTHER_SETTINGS = ["positive", "weights", "seed"];
 const LONGEST_NAME = 100;
@@ -59,10 +59,15 @@ function algorithmFields(algorithms, initial, columns) {
 function recipeFields(schemas, earlier, columns) {
   const { TrainRequest, PrepareSettings } = schemas;
   const { anyOf: [{ oneOf: methods }], description } = TrainRequest.properties.validation;
+  const referred = ({ $ref }) => schemas[$ref?.split("/").pop()];
+  for (const setting of Object.values(PrepareSettings.properties)) {
+    const nested = referred(formsOf(setting)[0]);
+    if (nested) setting.description = `${nested.description} A JSON object with any of: ${Object.keys(nested.properties).join(", ")}.`;
+  }
   return {
     prepare: objectFields(PrepareSettings, Object.keys(PrepareSettings.properties), { initial: earlier.prepare, columns }),
     validation: variantFields({
-      label: "Method", tag: "method", schemas: methods.map(({ $ref }) => schemas[$ref.split("/").pop()]),
+      label: "Method", tag: "method", schemas: methods.map(referred),
       usual: description, initial: earlier.validation, columns,
     }),
     other: objectFields(TrainRequest, OTHER_SETTINGS, { initial: earlier, columns }),

@@ -4,21 +4,37 @@ import { action } from "./action.js";
 import { call } from "./api.js";
 import { curlBox } from "./curl.js";
 import { fill, h } from "./dom.js";
-import { hint, loading, problem } from "./parts.js";
+import { hint, later, loading, problem } from "./parts.js";
 import { datasetLink, go } from "./routes.js";
+import { objectFields } from "./settings.js";
 
-const uploading = (name) => ({ method: "POST", path: "v1/datasets", query: { name } });
-const fileRequest = (file) => ({ ...uploading(file.name.replace(/(?<=.)\.\w+$/, "")), file });
+const EXAMPLE_FILE = { name: "houses.csv" };
+const uploading = (query) => ({ method: "POST", path: "v1/datasets", query });
 const openDataset = (dataset) => go(datasetLink(dataset.id));
 
 export function sampleAction() {
-  const request = () => ({ ...uploading("sample-houses"), source: { path: "console/sample.csv" } });
+  const request = () => ({ ...uploading({ name: "sample-houses" }), source: { path: "console/sample.csv" } });
   return action({ label: "Load the sample", tone: "", request, done: openDataset });
 }
 
+async function optionFields() {
+  const { paths } = await call({ path: "openapi.json" });
+  const options = paths["/v1/datasets"].post.parameters.filter((each) => each.in === "query");
+  const properties = Object.fromEntries(options.map(({ name, schema }) => [name, schema]));
+  return objectFields({ properties }, Object.keys(properties), { columns: [] });
+}
+
 export function uploadZone() {
+  let options;
+  const stem = (file) => file.name.replace(/(?<=.)\.\w+$/, "");
+  const fileRequest = (file) => ({ ...uploading({ name: stem(file), ...options?.read() }), file });
+  const reading = h("details", { class: "quiet" }, h("summary", "Reading options"));
+  const addOptions = () => reading.append(later(optionFields().then((made) => (options = made).node)));
+  reading.addEventListener("toggle", addOptions, { once: true });
+  reading.oninput = () => curl.show(fileRequest(EXAMPLE_FILE));
+
   const input = h("input", { type: "file", hidden: true });
-  const curl = curlBox(fileRequest({ name: "houses.csv" }));
+  const curl = curlBox(fileRequest(EXAMPLE_FILE));
   const state = h("div", { class: "outcome" });
   const zone = h("div", { class: "drop" },
     h("strong", "Drop a table here"),
@@ -47,5 +63,5 @@ export function uploadZone() {
     zone.classList.remove("over");
     upload(event.dataTransfer.files[0]);
   };
-  return h("div", { class: "stack tight" }, zone, curl);
+  return h("div", { class: "stack tight" }, zone, h("div", { class: "send" }, reading, curl));
 }
