@@ -1,1 +1,1 @@
-"""Side-by-side timings: `uv run --group benchmarks python -m benchmarks [name ...]`."""
+"""Side-by-side timings: `uv run python -m benchmarks [filter ...]`."""

@@ -1,25 +1,34 @@
-"""Times each contender of a case in a process of its own, so none disturbs another's threads."""
+"""A case is some data, the contenders that each get it, and the goals that judge them."""
 
-import multiprocessing
-import resource
-import time
+import os
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from benchmarks.goals import OURS, Goal, faster
+
+__all__ = ["OURS", "SHARED_DATA", "Case", "Contender", "as_returned", "is_trial", "scaled"]
+
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
-OURS = "fitserve"
-_MOST_REPEATS = 5
-_SECONDS_OF_REPEATS = 3.0
+TRIAL_VARIABLE = "BENCHMARK_TRIAL"
+_TRIAL_SHRINKAGE = 50
+_FEWEST_TRIAL_ROWS = 1000
 
 
 @dataclass(frozen=True)
 class Contender:
-    run: Callable[[Any], Any]  # timed; gets the case's data
-    quality: Callable[[Any, Any], float]  # not timed; gets what `run` returned, and the data
+    """One whose name starts with "fitserve" runs in this environment, any other in the peers'."""
+
+    run: Callable[[Any], Any]  # timed; gets the data
+    quality: Callable[[Any, Any], float] | None = None  # gets what `run` returned, and the data
+    library: str = ""  # imported before the clock starts
+    # Not timed. What it yields takes the data's place, and any server in it has its memory read.
+    start: Callable[[Any], AbstractContextManager[Any]] = nullcontext
+    runs: int = 0  # exactly this many, not as many as its speed allows
+    seconds: Callable[[Any], float] | None = None  # for a `run` that reports its own time
+    shows_memory: bool = True
 
 
 @dataclass(frozen=True)
@@ -28,32 +37,18 @@ class Case:
     make_data: Callable[[], Any]
     quality_name: str
     contenders: dict[str, Contender]
+    goals: tuple[Goal, ...] = (faster(2),)
 
 
-def _measure(module: str, index: int, who: str) -> tuple[float, float, float]:
-    """Best time, quality and peak memory. The first run, which compiles, only counts if best."""
-    case = import_module(module).CASES[index]
-    contender, data = case.contenders[who], case.make_data()
-    times: list[float] = []
-    while len(times) < 2 or (len(times) < _MOST_REPEATS and sum(times[1:]) < _SECONDS_OF_REPEATS):
-        result = None
-        start = time.perf_counter()
-        result = contender.run(data)
-        times.append(time.perf_counter() - start)
-    peak_megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return min(times), contender.quality(result, data), peak_megabytes
+def as_returned(result: float, data: Any) -> float:
+    """The `quality` of a contender whose `run` returns it."""
+    return result
 
 
-def report(module: str, index: int) -> None:
-    case = import_module(module).CASES[index]
-    measured = {}
-    for who in case.contenders:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            measured[who] = pool.submit(_measure, module, index, who).result()
-    for who, (seconds, quality, megabytes) in measured.items():
-        ratio = "" if who == OURS else f"{seconds / measured[OURS][0]:.1f}x"
-        print(
-            f"| {case.name} | {who} | {seconds:.3g} s | {ratio} "
-            f"| {case.quality_name} {quality:.5g} | {megabytes:.0f} MB |",
-            flush=True,
-        )
+def is_trial() -> bool:
+    return TRIAL_VARIABLE in os.environ
+
+
+def scaled(rows: int) -> int:
+    """Far fewer in a trial, which only shows that the cases run."""
+    return min(rows, max(rows // _TRIAL_SHRINKAGE, _FEWEST_TRIAL_ROWS)) if is_trial() else rows

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 CONNECTIONS = 32
-SECONDS = 5
+SECONDS = 3
 _REPORT = """
 done = function(summary, latency)
   local errors = summary.errors

@@ -1,192 +1,131 @@
-"""Linear models against each scikit-learn solver that suits the shape."""
+"""Linear models against each peer's solver that suits the shape."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import scipy
 
-from app.ml.data import Data
-from app.ml.legend import Target
-from app.ml.registry import ALGORITHMS
-from app.ml.run import Run
-from benchmarks.harness import OURS, SHARED_DATA, Case, Contender
+from benchmarks.goals import near_limit
+from benchmarks.harness import OURS, Case, Contender
+from benchmarks.labelled import correlated, digits, documents
+from benchmarks.supervised import GRAM_LIMIT, INTELEX, fit, ours, peer
 
-_ROWS_AT_ONCE = 50_000
-
-
-def table(rows, width, classes=0):
-    """Correlated features of unit variance, and a noisy number or class."""
-    random = np.random.default_rng(0)
-    X = random.standard_normal((rows, width))
-    for part in np.split(X, range(_ROWS_AT_ONCE, rows, _ROWS_AT_ONCE)):
-        part += 0.5 * random.standard_normal((len(part), 1))
-        part[:, 1:] += 0.5 * part[:, :-1]
-        part /= 1.8**0.5
-    scores = X @ random.standard_normal((width, max(classes, 1))) * 2 / width**0.5
-    if classes:
-        return X, (scores + random.gumbel(size=scores.shape)).argmax(axis=1)
-    return X, scores[:, 0] + random.standard_normal(rows)
+LOGISTIC = "sklearn.linear_model.LogisticRegression"
+SGD = "sklearn.linear_model.SGDClassifier"
 
 
-def documents(rows, words, length=20):
-    """Word counts with Zipf's frequencies, and two classes."""
-    random = np.random.default_rng(0)
-    columns = (words ** random.random(rows * length, np.float32)).astype(np.int32) - 1
-    starts = np.arange(rows + 1, dtype=np.int32) * length
-    X = scipy.sparse.csr_array((np.ones(len(columns)), columns, starts), shape=(rows, words))
-    X.sum_duplicates()
-    scores = X @ random.standard_normal(words) / 2
-    return X, (scores - scores.mean() + random.logistic(size=rows) > 0).astype(int)
+def cost(weights, intercepts, split, l2=1.0, l1=0.0):
+    """What every logistic solver minimises, so equal costs mean the same model."""
+    scores = split.X @ weights + intercepts
+    if scores.shape[1] == 1:
+        scores = np.column_stack([np.zeros(len(scores)), scores])
+    losses = -scipy.special.log_softmax(scores, axis=1)[np.arange(len(scores)), split.y]
+    return (losses.sum() + l2 / 2 * (weights**2).sum() + l1 * np.abs(weights).sum()) / len(scores)
 
 
-def digits():
-    pixels = np.loadtxt(SHARED_DATA / "course/mnist_5k.csv.gz", delimiter=",")
-    return pixels[:, :-1] / 255, pixels[:, -1].astype(int)
+def logistic_case(name, make_data, peers, penalty=None, **settings):
+    penalty = penalty or {"l2": 1}
 
+    def our_cost(model, split):
+        return cost(model.linear.weights, model.linear.intercepts, split, **penalty)
 
-def as_data(X, y):
-    if y.dtype.kind == "f":
-        return Data.from_arrays(X, y, Target("regression"))
-    return Data.from_arrays(X, y, Target("classification", classes=list(range(y.max() + 1))))
+    def their_cost(model, split):
+        return cost(model.coef_.T, model.intercept_, split, **penalty)
 
-
-def ours(name, quality, **settings):
-    def run(data):
-        algorithm = ALGORITHMS[name]
-        linear = algorithm.estimator.fit(as_data(*data), algorithm.params(**settings), Run()).linear
-        return linear.weights, linear.intercepts
-
-    return Contender(run, quality)
-
-
-def peer(name, quality, **settings):
-    def run(data):
-        from sklearn import linear_model
-
-        model = getattr(linear_model, name)(**settings).fit(*data)
-        return np.atleast_2d(model.coef_).T, model.intercept_
-
-    return Contender(run, quality)
-
-
-def scores_of(model, X):
-    """A score for each class."""
-    scores = X @ model[0] + model[1]
-    return scores if scores.shape[1] > 1 else np.column_stack([np.zeros(len(scores)), scores])
-
-
-def logistic_cost(model, data, l2=1.0, l1=0.0):
-    (X, y), weights = data, model[0]
-    losses = -scipy.special.log_softmax(scores_of(model, X), axis=1)[np.arange(len(y)), y]
-    return (losses.sum() + l2 / 2 * (weights**2).sum() + l1 * np.abs(weights).sum()) / len(y)
-
-
-def accuracy(model, data):
-    return np.mean(scores_of(model, data[0]).argmax(axis=1) == data[1])
-
-
-def rmse(model, data):
-    return np.sqrt(np.mean((data[0] @ model[0][:, 0] + model[1] - data[1]) ** 2))
+    contenders = {
+        OURS: Contender(partial(fit, "logistic_regression", **penalty, **settings), our_cost)
+    }
+    contenders |= {who: replace(each, quality=their_cost) for who, each in peers.items()}
+    return Case(f"logistic, {name}", make_data, "cost", contenders)
 
 
 def logistic(name, make_data, *solvers, tolerance=1e-4):
     """The peers' default `tolerance` is tightened where their cost would miss its fifth digit."""
-    contenders = {OURS: ours("logistic_regression", logistic_cost, l2=1)}
-    for solver in solvers:
-        contenders[f"scikit-learn {solver}"] = peer(
-            "LogisticRegression", logistic_cost, solver=solver, tol=tolerance, max_iter=2000
+    limits = {"tol": tolerance, "max_iter": 2000}
+    peers = {
+        solver if solver == INTELEX else f"scikit-learn {solver}": (
+            peer("sklearnex.linear_model.LogisticRegression", **limits)
+            if solver == INTELEX
+            else peer(LOGISTIC, solver=solver, **limits)
         )
-    return Case(f"logistic, {name}", make_data, "cost", contenders)
-
-
-def least_squares(rows, width):
-    contenders = {
-        OURS: ours("linear_regression", rmse),
-        "XᵀX alone": Contender(lambda data: data[0].T @ data[0], lambda product, data: np.nan),
-        "scikit-learn Ridge": peer("Ridge", rmse, alpha=1e-9, solver="cholesky"),
+        for solver in solvers
     }
-    name = f"least squares, {rows:,} x {width}"
-    return Case(name, partial(table, rows, width), "RMSE", contenders)
+    return logistic_case(name, make_data, peers)
 
 
-l1_cost = partial(logistic_cost, l2=0.0, l1=100.0)
+def least_squares(rows, columns):
+    contenders = {
+        OURS: ours("linear_regression"),
+        INTELEX: peer("sklearnex.linear_model.LinearRegression"),
+        "scikit-learn Ridge": peer("sklearn.linear_model.Ridge", alpha=1e-9, solver="cholesky"),
+    }
+    name, make_data = f"least squares, {rows:,} x {columns}", partial(correlated, rows, columns)
+    return Case(name, make_data, "R²", contenders | GRAM_LIMIT, (near_limit,))
+
+
+def two_classes(rows, columns):
+    return partial(correlated, rows, columns, 2)
+
+
+def counts(rows, columns):
+    return partial(documents, rows, columns, words=20, unit_length=False)
+
+
+def against_perceptron(algorithm):
+    settings = {"loss": "perceptron", "penalty": None, "learning_rate": "constant", "eta0": 1}
+    averaged = peer(SGD, labels=True, average=True, n_iter_no_change=3, **settings)
+    contenders = {OURS: ours(algorithm, labels=True), "scikit-learn averaged perceptron": averaged}
+    return Case(f"{algorithm}, 200,000 x 50", two_classes(200_000, 50), "accuracy", contenders)
+
 
 CASES = [
     least_squares(1_000_000, 50),
     least_squares(20_000, 500),
-    logistic("1,000,000 x 50", partial(table, 1_000_000, 50, 2), "newton-cholesky", "lbfgs"),
-    logistic("20,000 x 30", partial(table, 20_000, 30, 2), "newton-cholesky", "lbfgs"),
-    logistic("1,000 x 10", partial(table, 1000, 10, 2), "newton-cholesky", "liblinear"),
-    logistic(
-        "wide 200 x 20,000", partial(table, 200, 20_000, 2), "newton-cg", "lbfgs", tolerance=1e-5
-    ),
-    logistic(
-        "wide 1,000 x 3,000", partial(table, 1000, 3000, 2), "newton-cg", "lbfgs", tolerance=1e-5
-    ),
-    logistic("sparse 100,000 x 30,000", partial(documents, 100_000, 30_000), "newton-cg"),
-    logistic("10 classes, 100,000 x 50", partial(table, 100_000, 50, 10), "newton-cg", "lbfgs"),
-    logistic("5,000 digits", digits, "newton-cg", tolerance=1e-5),
-    Case(
-        "logistic with l1, 50,000 x 50",
-        partial(table, 50_000, 50, 2),
-        "cost",
+    logistic("1,000,000 x 50", two_classes(1_000_000, 50), "newton-cholesky", "lbfgs", INTELEX),
+    logistic("20,000 x 30", two_classes(20_000, 30), "newton-cholesky", "lbfgs", INTELEX),
+    logistic("1,000 x 10", two_classes(1000, 10), "newton-cholesky", "liblinear"),
+    logistic("wide 200 x 20,000", two_classes(200, 20_000), "newton-cg", INTELEX, tolerance=1e-5),
+    logistic("wide 1,000 x 3,000", two_classes(1000, 3000), "newton-cg", INTELEX, tolerance=1e-5),
+    logistic("sparse 100,000 x 30,000", counts(100_000, 30_000), "newton-cg"),
+    logistic("10 classes, 100,000 x 50", partial(correlated, 100_000, 50, 10), "lbfgs", INTELEX),
+    logistic("digits", digits, "newton-cg", INTELEX, tolerance=1e-5),
+    logistic_case(
+        "l1, 50,000 x 50",
+        two_classes(50_000, 50),
         {
-            OURS: ours("logistic_regression", l1_cost, l1=100),
             "scikit-learn liblinear": peer(
-                "LogisticRegression", l1_cost, solver="liblinear", l1_ratio=1, C=0.01, tol=1e-3
-            ),
+                LOGISTIC, solver="liblinear", l1_ratio=1, C=0.01, tol=1e-3
+            )
         },
+        {"l1": 100, "l2": 0},
     ),
-    Case(
-        "logistic with l2 chosen, sparse 1,000,000 x 100,000",
-        partial(documents, 1_000_000, 100_000),
-        "accuracy",
-        {OURS: ours("logistic_regression", accuracy)},
-    ),
-    Case(
-        "lasso with l1 chosen, 200,000 x 50",
-        partial(table, 200_000, 50),
-        "RMSE",
+    logistic_case(
+        "SGD, 5 passes, 200,000 x 50",
+        two_classes(200_000, 50),
         {
-            OURS: ours("lasso", rmse),
-            "scikit-learn LassoCV": peer("LassoCV", rmse, alphas=41, eps=1e-4),
-        },
-    ),
-    Case(
-        "logistic by SGD, 5 passes, 200,000 x 50",
-        partial(table, 200_000, 50, 2),
-        "cost",
-        {
-            OURS: ours("logistic_regression", logistic_cost, solver="sgd", l2=1, max_iterations=5),
             "scikit-learn SGD": peer(
-                "SGDClassifier",
-                logistic_cost,
+                SGD,
                 loss="log_loss",
                 alpha=1 / 200_000,
                 max_iter=5,
                 tol=None,
                 learning_rate="constant",
                 eta0=0.001,
-            ),
+            )
         },
+        solver="sgd",
+        max_iterations=5,
     ),
     Case(
-        "perceptron and winnow, 200,000 x 50",
-        partial(table, 200_000, 50, 2),
-        "accuracy",
+        "lasso with l1 chosen, 200,000 x 50",
+        partial(correlated, 200_000, 50),
+        "R²",
         {
-            OURS: ours("perceptron", accuracy),
-            "fitserve winnow": ours("winnow", accuracy),
-            "scikit-learn averaged perceptron": peer(
-                "SGDClassifier",
-                accuracy,
-                loss="perceptron",
-                penalty=None,
-                learning_rate="constant",
-                eta0=1,
-                average=True,
-                n_iter_no_change=3,
-            ),
+            OURS: ours("lasso"),
+            "scikit-learn LassoCV": peer("sklearn.linear_model.LassoCV", alphas=41, eps=1e-4),
         },
     ),
+    against_perceptron("perceptron"),
+    against_perceptron("winnow"),
 ]

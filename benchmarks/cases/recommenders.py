@@ -1,8 +1,6 @@
-"""Recommenders against implicit, scikit-learn and, where it is installed, cmfrec."""
+"""Recommenders against implicit, scikit-learn and cmfrec."""
 
 from dataclasses import replace
-from importlib.util import find_spec
-from types import SimpleNamespace
 
 import numpy as np
 import scipy
@@ -17,49 +15,10 @@ from app.ml.legend import Features, Target
 from app.ml.run import Run
 from app.tables.combine import table_of
 from app.tables.table import Column
-from benchmarks.harness import OURS, SHARED_DATA, Case, Contender
+from benchmarks.harness import OURS, Case, Contender
+from benchmarks.ratings import FACTORS, fit_implicit, made_up, movielens, split
 
-FACTORS = 40
 SCORED_USERS = 1000
-
-
-def split(users, items, ratings):
-    """The standard split: every fifth row is held out."""
-    held = np.arange(len(users)) % 5 == 4
-    shape = (users.max() + 1, items.max() + 1)
-    pairs = np.column_stack([users, items])
-    return SimpleNamespace(
-        shape=shape,
-        pairs=pairs[~held],
-        X=pairs[~held].astype(np.float64),
-        ratings=ratings[~held],
-        held_pairs=pairs[held],
-        held_ratings=ratings[held],
-    )
-
-
-def movielens():
-    path = SHARED_DATA / "ratings" / "ml-latest-small-ratings.csv.gz"
-    users, items, ratings, _ = np.loadtxt(path, delimiter=",", skiprows=1).T
-    return split(*(np.unique(ids, return_inverse=True)[1] for ids in (users, items)), ratings)
-
-
-def made_up(count, user_count, item_count, groups=50, rank=10):
-    """Users mostly pick from their own group's items, and a few items are far the most popular."""
-    random = np.random.default_rng(0)
-    users = random.integers(user_count, size=count)
-    group = np.where(random.random(count) < 0.6, users, random.integers(groups, size=count))
-    places = (random.random(count) ** 2 * (item_count // groups)).astype(np.int64)
-    pairs = np.sort(users * item_count + places * groups + group % groups)
-    pairs = random.permutation(pairs[np.diff(pairs, prepend=-1) > 0])
-    users, items = np.divmod(pairs, item_count)
-    ratings = 3.5 + 0.5 * random.standard_normal(len(pairs))
-    for _ in range(rank):
-        ratings += (
-            random.normal(0, 0.5, user_count)[users] * random.normal(0, 0.5, item_count)[items]
-        )
-    ratings += random.normal(0, 0.3, user_count)[users] + random.normal(0, 0.3, item_count)[items]
-    return split(users, items, ratings)
 
 
 def prepared(data, ratings):
@@ -105,26 +64,11 @@ def rating_case(name, make_data, l2, sweeps):
         biases = model.glob_mean_ + model.user_bias_[users] + model.item_bias_[items]
         return rmse(biases + np.vecdot(model.A_[users], model.B_[items]), data)
 
-    contenders = {OURS: Contender(ours, our_error)}
-    if find_spec("cmfrec"):
-        contenders["cmfrec"] = Contender(cmfrec, cmfrec_error)
+    contenders = {
+        OURS: Contender(ours, our_error),
+        "cmfrec": Contender(cmfrec, cmfrec_error, "cmfrec"),
+    }
     return Case(name, make_data, "RMSE", contenders)
-
-
-def events_matrix(data):
-    ones = np.ones(len(data.pairs), np.float32)
-    return scipy.sparse.csr_matrix((ones, data.pairs.T.astype(np.int32)), data.shape)
-
-
-def fit_implicit(data, l2, sweeps):
-    from implicit.als import AlternatingLeastSquares
-    from threadpoolctl import threadpool_limits
-
-    with threadpool_limits(1, "blas"):
-        model = AlternatingLeastSquares(FACTORS, l2, alpha=3, iterations=sweeps, random_state=0)
-        seen = events_matrix(data)
-        model.fit(seen, show_progress=False)
-    return model, seen
 
 
 def our_lists(model):
@@ -151,6 +95,7 @@ def events_case(name, make_data, peer_l2, sweeps):
     peer = Contender(
         lambda data: fit_implicit(data, peer_l2, sweeps),
         lambda fitted, data: precision(implicit_lists(fitted), data),
+        "implicit.als",
     )
     return Case(name, make_data, "precision@10", {OURS: ours, "implicit": peer})
 
@@ -199,12 +144,6 @@ def large():
     return made_up(5_600_000, 40_000, 20_000)
 
 
-def fitted_on_many_items():
-    data = made_up(1_000_000, 5_000, 100_000)
-    data.ours, data.peer = fit(data, None, max_iterations=4), fit_implicit(data, 20, 4)
-    return data
-
-
 CASES = [
     rating_case("ALS, MovieLens", movielens, l2=13, sweeps=6),
     rating_case("ALS, 4M ratings", large, l2=8, sweeps=6),
@@ -216,16 +155,7 @@ CASES = [
         "RMSE",
         {
             OURS: Contender(our_preferences, our_error),
-            "scikit-learn": Contender(ridge_for_each_user, ridge_error),
-        },
-    ),
-    Case(
-        f"top 10 of 100,000 items, {SCORED_USERS} times",
-        fitted_on_many_items,
-        "precision@10",
-        {
-            OURS: Contender(lambda data: our_lists(data.ours), precision),
-            "implicit": Contender(lambda data: implicit_lists(data.peer), precision),
+            "scikit-learn": Contender(ridge_for_each_user, ridge_error, "sklearn.linear_model"),
         },
     ),
 ]

@@ -1,98 +1,183 @@
-"""Predictions over HTTP from a logistic model, on one worker."""
+"""Predictions over HTTP on one worker. Under load, the time is 1 / (requests a second)."""
 
 import json
-import subprocess
-import sys
-import tempfile
-import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from functools import partial
 
-import httpx
 import numpy as np
 import pandas as pd
 
+from benchmarks import handwritten, servers
+from benchmarks.goals import at_most, faster
+from benchmarks.harness import OURS, Case, Contender
 from benchmarks.load import post_repeatedly
-from tests.support.service import Service, free_port
+from benchmarks.ratings import made_up
+from benchmarks.tables import arrow, customers, logistic_pipeline
+from tests.support.service import ok
 from tests.support.tables import ENDLESS
 
-NUMBERS = [f"number_{index}" for index in range(20)]
-CATEGORIES = [f"category_{index}" for index in range(4)]
-LEVELS = [f"level {index}" for index in range(8)]
-FEATURES = {"numbers": NUMBERS, "mixed": NUMBERS + CATEGORIES}
 BATCH_ROWS = 10_000
+PREDICT = "/v1/models/m/predict"
+FASTAPI = "FastAPI + scikit-learn"
+ARROW = "fitserve, Arrow"
+USERS = 5000
+EACH_USER = f"""
+wrk.method, wrk.body = "GET", nil
+request = function() return wrk.format(nil, wrk.path .. math.random(0, {USERS - 1})) end
+"""
+
+# Each of these serves a table's model, and yields a client, a path, and how to word rows.
 
 
-def customers() -> pd.DataFrame:
-    random = np.random.default_rng(0)
-    table = pd.DataFrame(random.normal(size=(BATCH_ROWS, len(NUMBERS))).round(4), columns=NUMBERS)
-    y = table.sum(axis=1) + random.normal(0, 3, BATCH_ROWS) > 0
-    categories = {name: random.choice(LEVELS, BATCH_ROWS) for name in CATEGORIES}
-    return table.assign(**categories, y=y.astype(int))
+def as_rows(features):
+    return {"rows": features.to_dict("records")}
 
 
 @contextmanager
-def peer_service():
-    port = free_port()
-    command = [
-        sys.executable,
-        "-m",
-        "uvicorn",
-        "benchmarks.sklearn_service:app",
-        "--port",
-        str(port),
-    ]
-    process = subprocess.Popen([*command, "--no-access-log", "--log-level", "warning"])
-    try:
-        for _ in range(300):
-            with suppress(httpx.TransportError):
-                httpx.get(f"http://127.0.0.1:{port}/docs")
-                break
-            time.sleep(0.1)
-        yield f"http://127.0.0.1:{port}"
-    finally:
-        process.terminate()
-        process.wait()
+def ours(table, training=False):
+    with servers.uploaded(table) as (api, dataset):
+        servers.job(api, dataset)
+        if training:
+            request = {"dataset": dataset["id"], "model": "busy", "target": "number_0"}
+            ok(api.post("/v1/jobs/train?wait=2", json=request | {"algorithm": ENDLESS}))
+        yield api, PREDICT, as_rows
 
 
-def batch_seconds(url: str, rows: list[dict]) -> float:
-    content, times = json.dumps({"rows": rows}), []
-    with httpx.Client(headers={"Content-Type": "application/json"}) as client:
-        for _ in range(7):
-            start = time.perf_counter()
-            client.post(url, content=content).raise_for_status()
-            times.append(time.perf_counter() - start)
-    return min(times)
+@contextmanager
+def fastapi(table):
+    with servers.fastapi(partial(handwritten.classifier, table, PREDICT)) as client:
+        yield client, PREDICT, as_rows
 
 
-def main() -> None:
-    table = customers()
-    with tempfile.TemporaryDirectory() as folder, Service(folder) as ours, peer_service() as peer:
-        dataset = ours.api.upload(table)
-        for name, features in FEATURES.items():
-            ours.api.train(dataset, model=name, target="y", features=features)
-            rows = table[features].to_dict("records")
-            urls = [f"{base}/v1/models/{name}/predict" for base in (ours.url, peer)]
-            batches = [batch_seconds(url, rows) for url in urls]
-            loads = [post_repeatedly(url, {"rows": rows[:1]}) for url in urls]
-            for who, load, batch in zip(
-                ("fitserve", "FastAPI + scikit-learn"), loads, batches, strict=True
-            ):
-                ratio = loads[0].per_second / load.per_second
-                print(
-                    f"| one row, {name} | {who} | {load.per_second:,.0f}/s | {ratio:.1f}x "
-                    f"| p99 {load.p99_milliseconds:.1f} ms | |\n"
-                    f"| {BATCH_ROWS:,} JSON rows, {name} | {who} | {batch:.3g} s "
-                    f"| {batch / batches[0]:.1f}x | | |"
-                )
-        request = {
-            "dataset": dataset["id"],
-            "model": "m",
-            "target": "number_0",
-            "algorithm": ENDLESS,
+@contextmanager
+def mlserver(table):
+    """Numbers alone go as one tensor to a bare model, which is much the faster way."""
+    from sklearn.linear_model import LogisticRegression
+
+    mixed = len(table.select_dtypes("category").columns) > 0
+    if mixed:
+        model = logistic_pipeline(table)
+    else:
+        model = LogisticRegression().fit(table.drop(columns="y").to_numpy(), table.y)
+
+    def tensor(name, values):
+        kind = {"datatype": "FP64"}
+        if values.dtype == object:
+            kind = {"datatype": "BYTES", "parameters": {"content_type": "str"}}
+        return {"name": name, "shape": values.shape, "data": values.ravel().tolist(), **kind}
+
+    def word(features):
+        parts = {name: features[[name]] for name in features} if mixed else {"X": features}
+        return {
+            "inputs": [tensor(name, part.to_numpy()) for name, part in parts.items()],
+            "parameters": {"content_type": "pd" if mixed else "np"},
+            "outputs": [{"name": "predict_proba"}],
         }
-        ours.api.post("/v1/jobs/train?wait=3", json=request).raise_for_status()
-        load = post_repeatedly(urls[0], {"rows": rows[:1]})
-        print(
-            f"| one row, while a job trains | fitserve | {load.per_second:,.0f}/s | "
-            f"| p99 {load.p99_milliseconds:.1f} ms | |"
-        )
+
+    with servers.mlserver(model) as client:
+        yield client, "/v2/models/m/infer", word
+
+
+def under_load(start, script=""):
+    """`start` yields a client, a path and a body."""
+
+    def run(held):
+        client, path, body = held
+        return post_repeatedly(str(client.base_url.join(path)), body, script)
+
+    return Contender(
+        run,
+        lambda load, held: load.p99_milliseconds,
+        start=start,
+        runs=1,
+        seconds=lambda load: 1 / load.per_second,
+    )
+
+
+def one_row(serve):
+    @contextmanager
+    def start(table):
+        with serve(table) as (client, path, word):
+            body = word(table.drop(columns="y")[:1])
+            ok(client.post(path, json=body))
+            yield client, path, body
+
+    return under_load(start)
+
+
+def all_rows(serve, encode=None):
+    """From a body that is ready to an answer that has arrived but is not parsed."""
+
+    @contextmanager
+    def start(table):
+        with serve(table) as (client, path, word):
+            features = table.drop(columns="y")
+            content = encode(features) if encode else json.dumps(word(features))
+            headers = {} if encode else {"Content-Type": "application/json"}
+            yield partial(client.post, path, content=content, headers=headers), table.y
+
+    def accuracy(response, held):
+        answer = ok(response)
+        values = answer["outputs"][0]["data"] if "outputs" in answer else answer["probabilities"]
+        return np.mean(np.reshape(values, (len(held[1]), -1)).argmax(axis=1) == held[1])
+
+    return Contender(lambda held: held[0]().raise_for_status(), accuracy, start=start)
+
+
+def table_cases(name, categories):
+    make_data = partial(customers, BATCH_ROWS, 20, categories)
+    servings = {OURS: ours, "MLServer": mlserver, FASTAPI: fastapi}
+    yield Case(
+        f"one row, {name}",
+        make_data,
+        "p99 ms",
+        {who: one_row(serve) for who, serve in servings.items()},
+        (faster(4, "MLServer"), faster(2, FASTAPI), at_most(10, "quality", "p99 ms")),
+    )
+    # MLServer does not read Arrow, so its JSON is the peer of both.
+    yield Case(
+        f"{BATCH_ROWS:,} rows, {name}",
+        make_data,
+        "accuracy",
+        {OURS: all_rows(ours), ARROW: all_rows(ours, arrow), "MLServer": all_rows(mlserver)},
+        (faster(2), faster(2, who=ARROW)),
+    )
+
+
+@contextmanager
+def our_lists(data):
+    with servers.uploaded(arrow(pd.DataFrame(data.pairs, columns=["user", "item"]))) as held:
+        settings = {"user": "user", "item": "item", "factors": 40, "max_iterations": 2}
+        algorithm = {"name": "collaborative_filtering", **settings}
+        servers.job(*held, target=None, algorithm=algorithm, validation="none")
+        path = "/v1/models/m/recommendations?count=10&user="
+        ok(held[0].get(f"{path}0"))
+        yield held[0], path, None
+
+
+@contextmanager
+def implicit_lists(data):
+    with servers.fastapi(partial(handwritten.recommender, data)) as client:
+        yield client, "/recommendations?count=10&user=", None
+
+
+CASES = [
+    *table_cases("20 numbers", 0),
+    *table_cases("20 numbers and 4 categories", 4),
+    Case(
+        "one row, while a job trains",
+        partial(customers, BATCH_ROWS, 20, 4),
+        "p99 ms",
+        {OURS: one_row(partial(ours, training=True))},
+        (at_most(50, "quality", "p99 ms"),),
+    ),
+    Case(
+        "top 10 of 100,000 items",
+        partial(made_up, 1_000_000, USERS, 100_000),
+        "p99 ms",
+        {
+            OURS: under_load(our_lists, EACH_USER),
+            "FastAPI + implicit": under_load(implicit_lists, EACH_USER),
+        },
+    ),
+]
