@@ -1,12 +1,67 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
 import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+from app.cli.arguments import (
+    Algorithm,
+    AsJson,
+    Fields,
+    Model,
+    Reading,
+    Source,
+    Target,
+    pairs,
+    request_of,
+)
+from app.cli.failure import Failure, Interrupted
+from app.cli.terminal import progress_bar, remark, say, say_json
+
+if TYPE_CHECKING:
+    from app.cli.client import Client
+
+cli = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    epilog="All but `serve` call the service at FITSERVE_URL, by default http://127.0.0.1:8000.",
+)
+
+
+@contextmanager
+def _connected(as_json: bool) -> Iterator["Client"]:
+    """Turns whatever goes wrong into one message and an exit code."""
+    try:
+        from app.cli.client import Client
+
+        yield Client()
+        return
+    except Failure as error:
+        failure = error
+    except KeyboardInterrupt:
+        failure = Interrupted("Interrupted.")
+    except BrokenPipeError:
+        raise  # Typer ends quietly, as `fitserve list jobs | head` should.
+    except OSError as error:
+        failure = Failure(f"{error.filename or 'A file'}: {error.strerror}.")
+    if as_json:
+        say_json(failure.problem)
+    remark(failure.detail)
+    raise typer.Exit(failure.exit_code)
+
+
+def _show(as_json: bool, document: object, lines: Iterable[str]) -> None:
+    if as_json:
+        say_json(document)
+    else:
+        say(*lines)
 
 
 @cli.callback()
@@ -32,6 +87,189 @@ def serve(
         f"FITSERVE_{key}": str(value) for key, value in given.items() if value is not None
     }
     run_service()
+
+
+@cli.command()
+def train(
+    source: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A table, - for a pipe, or a stored dataset.")
+    ],
+    target: Target = None,
+    model: Annotated[
+        str | None, typer.Option("--model", "-m", help="Its name. By default, the file's.")
+    ] = None,
+    algorithm: Algorithm = None,
+    features: Annotated[str | None, typer.Option(help="Columns to use, with commas.")] = None,
+    fields: Fields = None,
+    reading: Reading = None,
+    as_json: AsJson = False,
+) -> None:
+    """Upload a table, train a model on it and report."""
+    from app.cli import actions
+
+    request = {"model": model or actions.name_of(source)} | request_of(target, algorithm, fields)
+    if features:
+        request["features"] = [name.strip() for name in features.split(",")]
+    with _connected(as_json) as client:
+        if source.exists() or source == actions.STANDARD_STREAM:
+            result = actions.train_on_file(client, source, pairs(reading), request)
+        else:
+            result = actions.train(client, request | {"dataset": actions.stored(client, source)})
+        _show(as_json, result, actions.training_report(client, result))
+
+
+@cli.command()
+def predict(
+    model: Model,
+    source: Source,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="A .csv or .parquet file; - prints CSV.")
+    ] = Path("-"),
+    reading: Reading = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a table's rows with a model's answers added."""
+    from app.cli import actions, reports
+
+    printing = output == actions.STANDARD_STREAM
+    if printing and as_json:
+        raise typer.BadParameter("--json describes the result, so the rows need an --output.")
+    if not printing and (output.suffix.lower() not in (".csv", ".parquet")):
+        raise typer.BadParameter("The name of the output ends in .csv or .parquet.")
+    if not output.parent.is_dir():
+        raise typer.BadParameter("The folder of the output does not exist.")
+    with _connected(as_json) as client:
+        result = actions.predict(client, model, source, pairs(reading), output)
+        if printing:
+            for note in result["notes"]:
+                remark(f"Note: {note}")
+        else:
+            done = f"Wrote {result['rows']:,} rows to {output}."
+            _show(as_json, result, [done, *reports.notes(result)])
+
+
+@cli.command()
+def feed(
+    model: Model,
+    source: Source = Path("-"),
+    target: Target = None,
+    algorithm: Algorithm = None,
+    fields: Fields = None,
+    reading: Reading = None,
+    resume: Annotated[
+        bool | None,
+        typer.Option("--resume/--restart", help="Skip what was fed before, or learn it all."),
+    ] = None,
+    checkpoint: Annotated[Path | None, typer.Option(help="Where to keep the place.")] = None,
+    batch_bytes: Annotated[int, typer.Option(min=1, help="Size of one request.")] = 2**21,
+    patience: Annotated[float, typer.Option(min=0, help="Seconds to wait for the service.")] = 60,
+    in_doubt: Annotated[
+        Literal["send", "skip"] | None,
+        typer.Option(help="For a batch whose fate the service has forgotten."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Teach a model the rows of a file or a pipe, each once.
+
+    After a crash, run it again. --algorithm, --target and --set make the model if there is none.
+    """
+    from app.cli import actions, reports
+    from app.cli.batches import Batches
+    from app.cli.checkpoint import default_path, held
+    from app.cli.client import size_of
+    from app.cli.feed import Feed
+
+    request, options = request_of(target, algorithm, fields), pairs(reading)
+    with _connected(as_json) as client, actions.opened(source) as file:
+        actions.create_if_absent(client, model, request)
+        is_pipe = source == actions.STANDARD_STREAM or not source.is_file()
+        origin = "-" if is_pipe else str(source.resolve())
+        path = checkpoint or default_path(client.url, model, origin)
+        with held(path) as place, progress_bar("Feeding") as show:
+            feeder = Feed(client, model, place, options, patience, in_doubt)
+            feeder.recover(resume, is_pipe)
+            batches = Batches(file, batch_bytes, int(dict(options).get("skip", 0)))
+            result = feeder.run(batches, size_of(file), show)
+        _show(as_json, result, reports.feeding(result))
+
+
+@cli.command()
+def diagnose(
+    model: Model,
+    apply: Annotated[bool, typer.Option("--apply", help="Train on the best advice.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Say why a model falls short, and what to try."""
+    from app.cli import actions, reports
+
+    with _connected(as_json) as client:
+        result = client.run_job("diagnose", {"model": model}, "Diagnosing")
+        lines = list(reports.diagnosis(result))
+        if result["advice"] and apply:
+            result["applied"] = actions.train(client, result["advice"][0]["request"])
+            lines += ["", *actions.training_report(client, result["applied"])]
+        elif result["advice"]:
+            lines += ["", f"Next: fitserve diagnose {model} --apply"]
+        _show(as_json, result, lines)
+
+
+@cli.command()
+def upload(
+    source: Source,
+    name: Annotated[str | None, typer.Option(help="By default, the file's.")] = None,
+    reading: Reading = None,
+    as_json: AsJson = False,
+) -> None:
+    """Store a table as a dataset, and show how it was read."""
+    from app.cli import actions, reports
+
+    with _connected(as_json) as client:
+        dataset = actions.upload(client, source, name or actions.name_of(source), pairs(reading))
+        _show(as_json, dataset, reports.dataset(dataset))
+
+
+@cli.command("list")
+def list_items(
+    kind: Literal["datasets", "models", "versions", "jobs", "algorithms"],
+    model: Annotated[str | None, typer.Argument(help="Whose versions.")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="Only the newest so many.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List datasets, models, versions, jobs or algorithms."""
+    from app.cli import reports
+    from app.cli.client import path_of
+
+    if (kind == "versions") != bool(model):
+        raise typer.BadParameter("Name a model to list its versions, and only then.")
+    with _connected(as_json) as client:
+        path = path_of("models", model, kind) if model else f"/v1/{kind}"
+        items = list(islice(client.items(path), limit))
+        _show(as_json, {"items": items}, reports.listing(kind, items))
+
+
+@cli.command()
+def delete(
+    kind: Literal["dataset", "model"],
+    name: Annotated[str, typer.Argument(help="A model's name@3 deletes only that version.")],
+    force: Annotated[bool, typer.Option("--force", help="Even if an alias points at it.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Delete a dataset, a model or one version."""
+    from app.cli.client import path_of
+
+    with _connected(as_json) as client:
+        client.call("DELETE", path_of(f"{kind}s", name), params={"force": True} if force else {})
+        _show(as_json, {"deleted": kind, "name": name}, [f"Deleted {kind} {name}."])
+
+
+@cli.command()
+def cancel(job: str, as_json: AsJson = False) -> None:
+    """Stop a job, by its id."""
+    from app.cli.client import path_of
+
+    with _connected(as_json) as client:
+        ended = client.call("POST", path_of("jobs", job, "cancel"))
+        _show(as_json, ended, [f"Job {job}: {ended['status']}."])
 
 
 if __name__ == "__main__":
