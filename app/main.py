@@ -14,6 +14,7 @@ from starlette.exceptions import HTTPException
 from app.console import endpoints as console
 from app.datasets import endpoints as datasets
 from app.errors import FitserveError
+from app.exports import endpoints as exports
 from app.gallery import endpoints as gallery
 from app.jobs import endpoints as jobs
 from app.jobs.watch import JobWatch
@@ -22,7 +23,11 @@ from app.models import algorithms, aliases
 from app.models import endpoints as models
 from app.online import endpoints as online
 from app.online.service import Online
-from app.serving import predict, recommend
+from app.operations import endpoints as operations
+from app.operations.counts import RequestCounts
+from app.operations.logs import configure_logs
+from app.operations.requests import Observed
+from app.serving import kserve, mlflow, predict, recommend
 from app.serving.cache import ModelCache
 from app.settings import Settings
 from app.storage.store import Store
@@ -46,7 +51,11 @@ _ROUTERS = [
     models.router,
     aliases.router,
     algorithms.router,
+    exports.router,
+    kserve.router,
+    mlflow.router,
     gallery.router,
+    operations.router,
     console.router,
 ]
 
@@ -63,9 +72,9 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
         yield
 
 
-async def health() -> dict[str, str]:
+async def health() -> operations.Health:
     """200 once the service is ready."""
-    return {"status": "ok"}
+    return operations.Health()
 
 
 def build_api(settings: Settings) -> FastAPI:
@@ -79,6 +88,7 @@ def build_api(settings: Settings) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None, "defaultModelsExpandDepth": 0},
     )
     app.state.settings = settings
+    app.state.request_counts = RequestCounts(settings)
     for router in _ROUTERS:
         app.include_router(router)
     app.get("/health", tags=["Service"])(health)
@@ -88,8 +98,10 @@ def build_api(settings: Settings) -> FastAPI:
     return app
 
 
-def create_app() -> Front:
+def create_app() -> Observed:
     """What each API process runs. Its settings come from the environment."""
     exit_with_parent()
     settings = Settings()
-    return Front(build_api(settings), settings)
+    configure_logs(settings.log_level)
+    api = build_api(settings)
+    return Observed(Front(api, settings), api.state.request_counts)

@@ -1,6 +1,7 @@
 """Every setting. Each is also an environment variable, such as `FITSERVE_DATA_DIR`."""
 
 from pathlib import Path
+from typing import Literal
 
 from pydantic import Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -18,6 +19,9 @@ class Settings(BaseSettings):
     data_dir: Path = Field(Path("fitserve-data"), description="Folder for everything stored.")
     allowed_hosts: str = Field(
         "", description="Comma-separated `Host` names to answer to, besides loopback's."
+    )
+    log_level: Literal["debug", "info", "warning", "error"] = Field(
+        "info", description="`debug` also logs each prediction, update and probe."
     )
     job_workers: int = Field(2, ge=1, description="Jobs that may run at once.")
     job_seconds: float = Field(3600, gt=0, description="Time limit of a job.")

@@ -16,6 +16,9 @@ from pebble import ProcessPool
 
 from app.errors import problem
 from app.jobs import queue, worker
+from app.operations.health import BEAT_SECONDS, heartbeat
+from app.operations.logs import configure_logs, job_id, log
+from app.settings import Settings
 from app.storage.store import Store
 
 # A cancelled job gets this long to stop by itself, since a new worker takes a second to start.
@@ -51,11 +54,18 @@ class _Slot:
             self.pool.join()
 
 
+def _work(settings: Settings, attempt: queue.Attempt) -> None:
+    """Runs in the worker's process."""
+    configure_logs(settings.log_level)
+    job_id.set(attempt.job_id)
+    worker.work(settings, attempt)
+
+
 class _Runner:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._slots = [_Slot() for _ in range(store.settings.job_workers)]
-        self._renewed_at = self._tidied_at = -math.inf
+        self._renewed_at = self._tidied_at = self._beat_at = -math.inf
         self.stopping = threading.Event()
 
     def run(self) -> None:
@@ -71,21 +81,28 @@ class _Runner:
         for slot in self._slots:
             slot.stop()
             if slot.task:
-                queue.give_back(self._store, slot.task.attempt)
+                queue.give_back(self._store, slot.task.attempt, died=False)
 
     def _look(self) -> None:
         self._keep_house()
         current = queue.current_attempts(self._store)
         for slot in self._slots:
             if slot.task and self._settled(slot.task, current):
-                slot.task = None
+                ended, slot.task = slot.task, None
+                self._log("Job left its worker", ended.attempt)
             if not slot.task and (attempt := queue.claim(self._store)):
                 settings = self._store.settings
                 future = slot.pool.schedule(
-                    worker.work, (settings, attempt), timeout=settings.job_seconds
+                    _work, (settings, attempt), timeout=settings.job_seconds
                 )
                 future.add_done_callback(lambda _: self._store.job_changes.send())
                 slot.task = _Task(attempt, future)
+                self._log("Job started", attempt)
+
+    def _log(self, message: str, attempt: queue.Attempt) -> None:
+        job = queue.find(self._store, attempt.job_id)
+        fields = {"kind": job.kind, "status": job.status, "code": job.error and job.error["code"]}
+        log(logging.INFO, message, job_id=job.id, attempt=attempt.number, **fields)
 
     def _settled(self, task: _Task, current: set[queue.Attempt]) -> bool:
         if not task.future.done():
@@ -99,7 +116,7 @@ class _Runner:
             )
             queue.fail(self._store, task.attempt, problem(422, "time_limit", detail))
         elif task.future.exception():
-            queue.give_back(self._store, task.attempt)
+            queue.give_back(self._store, task.attempt, died=True)
         return True
 
     def _keep_house(self) -> None:
@@ -107,6 +124,9 @@ class _Runner:
         if now - self._renewed_at > _RENEW_SECONDS:
             queue.keep_up(self._store, [slot.task.attempt for slot in self._slots if slot.task])
             self._renewed_at = now
+        if now - self._beat_at > BEAT_SECONDS:
+            heartbeat(self._store.settings).touch()
+            self._beat_at = now
         if now - self._tidied_at > _TIDY_SECONDS:
             self._tidied_at = now
             queue.forget_old(self._store)

@@ -44,6 +44,8 @@ class Front:
             model_path, _, action = scope["path"].rpartition("/")
             prefix, _, model = model_path.rpartition("/")
             endpoint = _hot_endpoints.get((scope["method"], action)) if prefix == _MODELS else None
+            if endpoint:
+                scope["hot_route"] = f"/v1/models/{{model}}/{action}"
             response = await endpoint(model, Request(scope, receive)) if endpoint else None
         except Exception as error:
             response = await problem_response(Request(scope), error)
