@@ -49,7 +49,7 @@ def _worse(one: Figures, other: Figures, quality: str) -> bool:
 
 
 def faster(times: float, peer: str = "", who: str = OURS) -> Goal:
-    """Than the fastest peer whose quality is no worse than ours, or of all if each is worse."""
+    """Than the fastest peer whose quality is no worse than ours, or else than the best peers."""
 
     def judge(found: dict[str, Figures], quality: str) -> Verdict:
         ours = found[who]
@@ -57,7 +57,12 @@ def faster(times: float, peer: str = "", who: str = OURS) -> Goal:
         if not peers:
             return Verdict(f"{times:g}x: no peer ran", False)
         equals = [name for name in peers if not _worse(found[name], ours, quality)]
-        best = min(equals or peers, key=lambda name: found[name].seconds)
+        leaders = [
+            name
+            for name in peers
+            if not any(_worse(found[name], found[other], quality) for other in peers)
+        ]
+        best = min(equals or leaders or peers, key=lambda name: found[name].seconds)
         ratio, behind = found[best].seconds / ours.seconds, _worse(ours, found[best], quality)
         remark = " at worse quality" if behind else "" if equals else " at better quality"
         text = f"{times:g}x {best}: {ratio:.2f}x{remark}"
