@@ -18,6 +18,7 @@ from app.ml.kernel import kernel
 from app.ml.linear import LinearWeights
 from app.ml.optimize.line_search import Problem
 from app.ml.optimize.losses import SOFTMAX, pointwise, row_loss, target_of
+from app.ml.run import Run
 
 _CHUNK_CELLS = 2**18
 _FEWEST_CHUNK_ROWS = 256
@@ -61,6 +62,14 @@ class LinearObjective:
     def weights(self, point: Vector) -> LinearWeights:
         table = self.table(point)
         return LinearWeights(table[1:].copy(), table[0].copy())
+
+    def trace(self, point: Vector, run: Run) -> None:
+        """Record a model of just two weights, in the data's own units, so its path can be drawn."""
+        if self.outputs == 1 and self.data.width + self.intercept == 2:
+            features = self.data.legend.features
+            weights = point[1:] / features.scale
+            own = np.append(point[0] - weights @ features.offset, weights)
+            run.record("weights", own[-2:].tolist())
 
     def problem(self) -> Problem:
         if not self.l1:

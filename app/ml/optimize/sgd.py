@@ -57,6 +57,7 @@ def fit_by_sgd(
     # On a small table one pass says too little about a rate.
     passes = 1 if learning_rate else math.ceil(_FEWEST_EPOCH_STEPS / objective.data.count)
     epoch = calm = 0
+    objective.trace(first.point, run)
     with np.errstate(all="ignore"):
         while epoch < max_iterations and calm < _PATIENCE:
             order = np.concatenate([deck.order(random) for _ in range(passes)])
@@ -76,6 +77,7 @@ def fit_by_sgd(
                 state, rate = best, rate / 2
             elif not state.cost <= RUNAWAY * first.cost:
                 break
+            objective.trace(state.point, run)
             run.report(epoch / max_iterations, state.cost)
     if not state.cost <= _NOISE * first.cost:
         raise diverged(rate, stepper.working_rate(first.point, random) / 2)

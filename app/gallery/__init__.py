@@ -1,0 +1,1 @@
+"""Which plots a dataset, model or job has, and the numbers behind each."""

@@ -1,0 +1,1 @@
+"""Numbers to figures. Importing any module here loads matplotlib."""
