@@ -27,7 +27,13 @@ def conform(table: Table, schema: Schema) -> Table:
     conformed = empty_table(schema, table.rows)
     for column in schema.columns:
         name = names[column.name]
-        cells = _renumbered(_cells(table, name), table.schema.by_name[name], column)
+        stored = table.schema.by_name[name]
+        if stored.unit and column.unit and stored.unit != column.unit:
+            raise InvalidInput(
+                f'Column "{name}" is in "{stored.unit}", and the model learned it in '
+                f'"{column.unit}". Convert it.'
+            )
+        cells = _renumbered(_cells(table, name), stored, column)
         fill(conformed, column, cells, _STORED)
     return conformed
 

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from app.errors import InvalidInput, quoted
 from app.tables.convert import shown
 from app.tables.numbers import proven_sides
-from app.tables.raw import Coded, Raw, cell_at
+from app.tables.raw import Coded, Raw, cell_at, without_unit
 from app.tables.table import Column, DateOrder, DecimalMark, Table, number_label
 
 _DECIMALS: tuple[DecimalMark, DecimalMark] = (".", ",")
@@ -22,6 +23,7 @@ _NINES = frozenset(10.0**digits - 1 for digits in range(2, 10))
 
 def settle(raw: Raw, columns: list[Column]) -> list[Column]:
     """Each column with the conventions that it proves, or its file does, or it already has."""
+    raw = replace(raw, columns=list(map(without_unit, raw.columns, columns)))
     decimal = raw.origin.decimal or _one(_DECIMALS, _proofs(raw, columns, "number"))
     dates = raw.origin.dates or _one(_ORDERS, _proofs(raw, columns, "datetime"))
     settled = []

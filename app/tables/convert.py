@@ -13,7 +13,7 @@ from app.arrays import Array, Design, Vector
 from app.errors import InvalidInput
 from app.tables.dates import numbered_moment, time_of_day
 from app.tables.numbers import Readings, is_code, number_readings, proven_sides
-from app.tables.raw import Cells, Coded, Origin, coded, is_vectors
+from app.tables.raw import Cells, Coded, Origin, coded, is_vectors, without_unit
 from app.tables.table import Column, Label, label_key, number_label
 from app.tables.vectors import BadCell, fitted, read_vectors
 from app.tables.words import TRUTHS, has_no_value, is_missing
@@ -25,6 +25,7 @@ _JSON_INTEGERS = range(-(2**63), 2**64)
 def convert(cells: Cells, column: Column, origin: Origin, unseen: list[Label]) -> Array | Design:
     """The column's values. Categories that it lacks are added to `unseen`."""
     markers = Markers.of((*column.missing, *origin.missing))
+    cells = without_unit(cells, column)
     if is_vectors(cells):
         cells = _whole_vectors(cells, column)
     if not isinstance(cells, Coded):

@@ -1,6 +1,7 @@
 """Dates and times as people write them, as seconds since 1970. No zone means UTC."""
 
 import re
+from collections.abc import Iterator
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
@@ -18,6 +19,11 @@ _MONTHS = {
     for number, name in enumerate(_MONTH_NAMES.split(), 1)
     for spelling in (name, name[:3], name[:4])
 }
+# The names of RFC 822, and Europe's.
+_ZONES = {
+    "est": "-05", "edt": "-04", "cst": "-06", "cdt": "-05", "mst": "-07", "mdt": "-06",
+    "pst": "-08", "pdt": "-07", "cet": "+01", "cest": "+02", "eet": "+02", "eest": "+03",
+}  # fmt: skip
 _CLOCK = (
     r"(?P<hour>\d\d?)(?P<mark>[:.])(?P<minute>[0-5]\d)"
     r"(?:(?P=mark)(?P<second>[0-5]\d(?:[.,]\d+)?))?\s?(?:(?P<half>[ap])\.?m\.?)?"
@@ -27,10 +33,17 @@ _MOMENT = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     r"(?P<first>\d{4}|\d\d?|[a-z]{3,9})(?:st|nd|rd|th)?(?P<gap>[-/. ]|\. )"
     r"(?P<middle>\d\d?|[a-z]{3,9})(?:st|nd|rd|th)?(?:[-/. ]|[.,] )(?P<last>\d{4}|\d\d?)"
-    rf"(?:(?:t|,? +| at ){_CLOCK} ?(?:z|utc|gmt)?(?P<zone>[-+]\d\d(?::?\d\d)?)?)?"
+    rf"(?:(?:t|,? +| at ){_CLOCK} ?(?:z|utc|gmt)?"
+    rf"(?P<zone>[-+]\d\d(?::?\d\d)?|{'|'.join(_ZONES)})?)?"
 )
 _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d(?:$|[T ]\d\d:)")
-_ISO_MONTH = re.compile(r"(?:19|20)\d\d-(?:0[1-9]|1[0-2])")
+# Months, which stand for their first day; Chinese, Japanese and Korean dates; C's ctime.
+_OTHER_FORMS = [
+    (re.compile(r"((?:19|20)\d\d)-(0[1-9]|1[0-2])"), r"\1-\2-01"),
+    (re.compile(r"(\d\d?(?=[-/])|[a-z]{3,9})[-/ ]((?:19|20)\d\d)"), r"\2-\1-01"),
+    (re.compile(r"(\d{4})[年년] ?(\d\d?)[月월] ?(\d\d?)[日일](.*)"), r"\1-\2-\3\4"),
+    (re.compile(r"[a-z]{3} ([a-z]{3}) +(\d\d?) ([\d:]{8}(?: \S+)?) (\d{4})"), r"\4-\1-\2 \3"),
+]
 _COMPACT_DAY = re.compile(r"(?:19|20)\d{6}")
 _SERIAL_DAYS, _SERIAL_EPOCH = (10_000, 80_000), 25_569
 _LEAST_UNIX_SECONDS, _LEAST_UNIX_MILLISECONDS, _MOST_UNIX_MILLISECONDS = 1e8, 1e11, 1e14
@@ -45,15 +58,19 @@ def date_readings(cell: Any) -> Readings:
     if not isinstance(cell, str):
         return UNREADABLE
     text = cell.strip()
-    if _ISO_MONTH.fullmatch(text):
-        text += "-01"
     if _ISO_DAY.match(text):
         try:
             return date_readings(datetime.fromisoformat(text))
         except ValueError:
             pass  # a 12-hour clock or a named zone, which the pattern below takes
-    parts = _MOMENT.fullmatch(text.lower())
+    parts = _MOMENT.fullmatch(text := text.lower())
+    if not parts and (other := next(_respelled(text), None)):
+        parts = _MOMENT.fullmatch(other)
     return _written_readings(parts) if parts else UNREADABLE
+
+
+def _respelled(text: str) -> Iterator[str]:
+    return (found.expand(usual) for form, usual in _OTHER_FORMS if (found := form.fullmatch(text)))
 
 
 def _written_readings(parts: re.Match[str]) -> Readings:
@@ -71,7 +88,7 @@ def _written_readings(parts: re.Match[str]) -> Readings:
     clock = _clock_seconds(parts) if parts["hour"] else 0.0
     if clock is None:
         return UNREADABLE
-    if zone := parts["zone"]:
+    if zone := _ZONES.get(parts["zone"], parts["zone"]):
         clock -= int(zone[0] + "1") * (int(zone[1:3]) * 3600 + int(zone[3:].lstrip(":") or 0) * 60)
     readings = [_moment(*order, clock) for order in orders]
     if gap.startswith(".") and readings[-1] is not None:

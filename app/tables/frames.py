@@ -41,6 +41,8 @@ def cells_of_series(
     """Plain numbers are put in `row`. The text of a `spelled` column is kept as it is."""
     kind = series.dtype
     if kind == pl.String:
+        if series.head(_PEEKED).str.starts_with('="').any():  # keeps Excel from dropping zeros
+            series = series.str.replace(r'^="([^"]*)"$', "$1")
         plain = None if spelled else _plain_numbers(series, decimal)
         return (_timestamps(series) or _coded(series)) if plain is None else _filled(row, plain)
     if kind.is_float() or kind == pl.Null:

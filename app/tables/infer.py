@@ -1,6 +1,7 @@
 """The type of each raw column, judged from all of its cells."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +12,7 @@ from app.tables.convert import Markers, label_of, shown
 from app.tables.dates import date_readings, time_of_day
 from app.tables.levels import category
 from app.tables.limits import check_width
-from app.tables.numbers import UNREADABLE, is_code, number_readings, proven_sides
+from app.tables.numbers import UNREADABLE, is_code, number_readings, proven_sides, unit_of
 from app.tables.raw import Cells, Coded, Origin, coded, is_vectors
 from app.tables.table import Column, ColumnType, Label, label_key
 from app.tables.vectors import is_sound, vector_cell
@@ -84,6 +85,7 @@ def infer(
         )
         return Column(name=name, type="number") if is_empty else _category(subject)
     found = _vector(subject) or _boolean(subject) or _number(subject) or _datetime(subject)
+    found = found or _measure(subject)
     return found or (Column(name=name, type="text") if _is_prose(subject) else _category(subject))
 
 
@@ -91,6 +93,8 @@ def _as_wanted(subject: _Subject, wanted: ColumnType) -> Column:
     plain = Column(name=subject.name, type=wanted)
     if wanted == "category":
         return _category(subject)
+    if wanted == "number":
+        return _measure(subject, must=True) or plain
     if wanted == "boolean":
         return _boolean(subject) or plain.model_copy(update={"levels": [False, True]})
     if wanted == "datetime":
@@ -167,6 +171,36 @@ def _number(subject: _Subject) -> Column | None:
         return None
     lettered = is_whole and any(_LETTERED_CODE.fullmatch(str(cells.values[at])) for at in strays)
     return _despite_strays(subject, "number", strays, tolerable=not lettered)
+
+
+def _measure(subject: _Subject, must: bool = False) -> Column | None:
+    """Numbers that all carry one unit. A few that recur, as "36 months" does, are categories."""
+    cells, name = subject.cells, subject.name
+    if 2 * sum(unit_of(cell) is not None for cell in subject.sample()) <= len(subject.sample()):
+        return None
+    units = {at: unit_of(cells.values[at]) for at in subject.present}
+    unit = Counter(filter(None, units.values())).most_common(1)[0][0]
+    # Beside "1.2k" or "3 kg", a plain 950 may be in another unit. Zero is zero in any.
+    others = [at for at, own in units.items() if own != unit and (own or any(cells.numbers[at]))]
+    if others:
+        subject.notes.append(
+            f'Column "{name}" was kept as written, since it mixes "{unit}" with other units, '
+            f"first {subject.first(others)}. For numbers, write them all in one unit."
+        )
+        return None
+    if not must and len(units) <= _FEW_LEVELS and 2 * len(units) <= subject.count(subject.present):
+        subject.notes.append(
+            f'Column "{name}" has few values, so it was kept as written. '
+            f'For numbers of "{unit}", add types={name}:number.'
+        )
+        return None
+    column = _number(_Subject(name, cells.without(unit), subject.origin, subject.notes))
+    if column:
+        subject.notes.append(
+            f'Column "{name}" was read as numbers of "{unit}". '
+            f"To keep it as written, add types={name}:category."
+        )
+    return column and column.model_copy(update={"unit": unit})
 
 
 def _is_whole(number: float | None) -> bool:

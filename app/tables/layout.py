@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise, repeat, zip_longest
+from itertools import accumulate, pairwise, repeat, zip_longest
 from statistics import median_high
 from typing import Any
 
@@ -21,6 +21,7 @@ from app.tables.words import TRUTHS, has_no_value, is_blank, is_missing
 HEAD_ROWS = 60
 _TYPED_ROWS = 8
 _MOST_TITLES = 20
+_MOST_LOWER_HEADERS = 2
 _LONGEST_CHANCE_RUN = 4
 _LONGEST_NAME_WORDS = 12
 _LONG_FLAGS = {word for word in TRUTHS if len(word) > 1}
@@ -74,28 +75,79 @@ def find_layout(grid: Grid, positions: Sequence[int], request: Request) -> Layou
         lines = f"{start} line{'s' * (start > 1)}"
         notes.append(f"Skipped {lines} above the table. The option `skip` sets how many.")
     if header:
-        names = _names(first, body)
+        names, below = _names(first, body), 0
         if options.header is None and any(name[:1].isdigit() and is_typed(name) for name in names):
             notes.append("The first row was read as names. If it is data, add header=false.")
-        has_units = options.skip is None and _starts_with_units(body, request.schema is not None)
-        if has_units:
-            notes.append("The row under the header was left out: it holds units, not values.")
-        return Layout(start + 1 + has_units, names, len(names), notes)
+        if options.skip is None:
+            names, below = _with_lower_rows(names, body, request.schema is not None, notes)
+        return Layout(start + 1 + below, names, len(names), notes)
     if options.header is None:
         notes.append("The first row was read as data. If it names the columns, add header=true.")
     width = Counter(map(len, grid[start:])).most_common(1)[0][0]
     return Layout(start, None, max(width, len(first)), notes)
 
 
+def _with_lower_rows(
+    names: list[str], body: Grid, for_model: bool, notes: list[str]
+) -> tuple[list[str], int]:
+    """The names, and how many of the first rows still belong to the header."""
+    for below in range(_MOST_LOWER_HEADERS):
+        if _continues_names(names, body[below:]):
+            names = _joined(names, _names(body[below], []))
+            note = "The header has several rows, which were read as one."
+        elif _starts_with_units(body[below:], for_model):
+            note = "A row under the header was left out: it holds units or words, not values."
+        else:
+            return names, below
+        notes += [note] * (note not in notes)
+    return names, _MOST_LOWER_HEADERS
+
+
+def _continues_names(names: list[str], body: Grid) -> bool:
+    """Whether the first row names the columns that merged or repeated cells above it leave open."""
+    if len(body) < 2 or len(body[0]) != len(names):
+        return False
+    lower = _names(body[0], [])
+    named = [at for at, name in enumerate(lower) if name]
+    if not any(not names[at] or names.count(names[at]) > 1 for at in named):
+        return False
+    if all(not names[at] for at in named):  # as pandas names its index, on a row of its own
+        return len(named) < len(names) and all(is_word(lower[at]) for at in named)
+    columns = zip(lower, zip_longest(*body[1:_TYPED_ROWS]), strict=False)
+    heads = [
+        not any(map(_is_year, below)) if _is_year(name) else _heads_values(name, below)
+        for name, below in columns
+        if is_word(name) or _is_year(name)
+    ]
+    return len(heads) == len(named) and sum(heads) > 1
+
+
+def _is_year(cell: Any) -> bool:
+    return any(number in _YEARS for number in _whole_numbers([cell]))
+
+
+def _joined(upper: list[str], lower: list[str]) -> list[str]:
+    """The lower names, after their groups' if need be. A merged cell reaches to the next one."""
+    if all(lower) and len(set(lower)) == len(lower):
+        return lower
+    groups: Iterable[str] = accumulate(upper, lambda group, name: name or group)
+    return [
+        f"{group} {name}".strip() if name else own
+        for own, group, name in zip(upper, groups, lower, strict=True)
+    ]
+
+
 def _starts_with_units(body: Grid, for_model: bool) -> bool:
     """Whether the first row has only words or dashes where the next rows have values."""
     if len(body) < 3 or len(body[0]) < 2 or any(map(is_typed, body[0])):
         return False
-    marks = [cell for cell in body[0] if not is_missing(cell)]
-    columns = zip(*body[:3], strict=False)
-    units = [top for top, *below in columns if not is_missing(top) and any(map(is_typed, below))]
+    columns = [(top, below) for top, *below in zip(*body[:4], strict=False) if not is_missing(top)]
+    marks = [top for top, _ in columns]
+    units = [top for top, below in columns if any(map(is_typed, below))]
+    if not units or any(is_word(top) and top in below for top, below in columns):
+        return False
     # A row that is sent for a prediction is refused rather than lost, unless plainly no data.
-    if not units or (for_model and all(str(unit).strip().isalnum() for unit in units)):
+    if for_model and len(units) == 1 and str(units[0]).strip().isalnum():
         return False
     return sum(map(is_word, units)) > 1 or sum(map(is_word, marks)) == sum(map(is_word, units))
 
@@ -111,6 +163,11 @@ def _first_table_row(grid: Grid, positions: Sequence[int]) -> int:
             start = after
     while start + 1 < len(grid) and _is_title(grid[start], grid[start + 1 :], typical):
         start += 1
+    if start and positions[start] == positions[start - 1] + 1:
+        upper, names = _names(grid[start - 1], []), [*filter(None, _names(grid[start], []))]
+        # Only the groups above them tell repeated names apart.
+        is_grouped = len(set(names)) < len(names) and any(upper[1:])
+        start -= is_grouped and _continues_names(upper, grid[start:])
     return start
 
 

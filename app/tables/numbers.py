@@ -21,6 +21,10 @@ _FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~"))}
 _PLAIN_MARKS = str.maketrans("−–’\u00a0\u202f\u2009", "--'   ") | _FULL_WIDTH
 _NO_MARK = re.compile(r"[-+]?(?:\d+|inf|infinity)", re.IGNORECASE | re.ASCII)
 _PLAIN_POINT = re.compile(r"[-+]?\d*\.(?!\d{3}$)\d+")
+_MEASURE = re.compile(
+    r"(.{0,30}?\d)\s?((?!(?<=\d)(?:[A-Z]|st|nd|rd|th)$)(?:[^\W\d_]|[°/])(?:[^\W\d_]|[°/]){0,11}[23.]?)"
+)
+_NO_AMOUNT = re.compile(rf"{_CURRENCY} *-|- *{_CURRENCY}")  # zero, in an accounting format
 _PADDED = re.compile(r"0\d+|\+\d{10,}")
 
 
@@ -51,7 +55,7 @@ def number_readings(cell: Any) -> Readings:
         return float(text), None
     parts = _DRESSED.fullmatch(text)
     if not parts:
-        return UNREADABLE
+        return (0.0, 0.0) if _NO_AMOUNT.fullmatch(text) else UNREADABLE
     opened, sign, currency, inner, digits, exponent, after, closed = parts.groups("")
     if bool(closed) != (bool(opened) or inner == "("):
         return UNREADABLE
@@ -73,6 +77,13 @@ def _value(convention: re.Pattern[str], minus: str, digits: str, power: str) -> 
         return None
     whole, fraction = parts.groups("")
     return float(f"{minus}{whole.translate(_NO_GROUPING)}.{fraction}e{power}")
+
+
+def unit_of(cell: Any) -> str | None:
+    """What follows the number in "12 kg" or "80m²". Seat 12A and 2nd class have no unit."""
+    parts = _MEASURE.fullmatch(cell.strip()) if isinstance(cell, str) else None
+    is_measure = parts and number_readings(parts[1]) != UNREADABLE and not is_code(parts[1])
+    return parts[2] if parts and is_measure else None
 
 
 def is_code(cell: Any) -> bool:

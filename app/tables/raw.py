@@ -10,7 +10,7 @@ import numpy as np
 from app.arrays import Design, Integers, Mask, Matrix, Vector
 from app.tables.dates import date_readings
 from app.tables.numbers import LARGEST_EXACT_INTEGER, Readings, number_readings
-from app.tables.table import DateOrder, DecimalMark, label_key, number_label
+from app.tables.table import Column, DateOrder, DecimalMark, label_key, number_label
 
 NUMBER_TYPES = frozenset({int, float, type(None)})
 
@@ -49,6 +49,12 @@ class Coded:
     def counts(self) -> Integers:
         return np.bincount(self.index, minlength=len(self.values))
 
+    def without(self, unit: str) -> "Coded":
+        bare = [
+            cell.strip().removesuffix(unit) if type(cell) is str else cell for cell in self.values
+        ]
+        return Coded(bare, self.index)
+
     def first_row(self, positions: Sequence[int]) -> int:
         return int(np.isin(self.index, positions).argmax())
 
@@ -80,6 +86,10 @@ def is_vectors(cells: Cells) -> bool:
 
 def coded(cells: Cells) -> Coded:
     return cells if isinstance(cells, Coded) else Coded.of_numbers(np.asarray(cells))
+
+
+def without_unit(cells: Cells, column: Column) -> Cells:
+    return cells.without(column.unit) if column.unit and isinstance(cells, Coded) else cells
 
 
 def cell_at(cells: Cells, row: int) -> Any:
@@ -119,6 +129,9 @@ class Raw:
     detected: dict[str, Any] = field(default_factory=dict)
     # Memory for the table to take over. No column's numbers lie before that column's row of it.
     space: Matrix | None = None
+    # Where rows were left out under the header: with no cells at all, and with empty ones.
+    blank_lines: list[int] = field(default_factory=list)
+    empty_rows: list[int] = field(default_factory=list)
 
     def keeping(self, kept: Mask) -> Self:
         if kept.all():

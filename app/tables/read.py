@@ -11,6 +11,7 @@ from app.tables.bind import empty_table, fill, matching_names
 from app.tables.combine import assemble
 from app.tables.conventions import marker_notes, settle, sign_notes
 from app.tables.convert import convert
+from app.tables.gaps import with_empty_records
 from app.tables.infer import infer
 from app.tables.layout import has_default_names
 from app.tables.options import ReadOptions
@@ -54,18 +55,23 @@ def read_table(source: Source, options: ReadOptions) -> Reading:
 
 def read_as(source: Source, schema: Schema, options: ReadOptions) -> Table:
     """Read rows for a model, whose schema decides what their cells mean."""
-    raw = _tidy(_read(source, Request(options, schema)))
+    raw = _tidy(_read(source, Request(options, schema, answered=True)))
+    raw = with_empty_records(raw, schema.flat_width)
     raw = replace(raw, columns=_matched(raw, schema))
     table = empty_table(schema, raw.rows)
     for column, cells in zip(settle(raw, schema.columns), raw.columns, strict=True):
         fill(table, column, cells, _settled(raw.origin))
-    return table
+    return replace(table, notes=raw.notes[:_MOST_NOTES])
 
 
-def read_raw(source: Source, options: ReadOptions) -> Raw:
-    """Named columns with no type decided and no row judged, for a model that has no schema."""
-    request = Request(options.model_copy(update={"header": options.header is not False}))
-    raw = _read(source, request)
+def read_raw(source: Source, options: ReadOptions, answered: bool = False) -> Raw:
+    """Named columns with no type decided, for a model that has no schema.
+
+    Rows that are `answered`, rather than learned, keep their empty records.
+    """
+    options = options.model_copy(update={"header": options.header is not False})
+    raw = _tidy(_read(source, Request(options, answered=answered)))
+    raw = with_empty_records(raw, len(raw.columns))
     return replace(raw, names=distinct_names(_given_names(raw)))
 
 
@@ -87,8 +93,11 @@ def _settled(origin: Origin) -> Origin:
 
 
 def _tidy(raw: Raw) -> Raw:
-    """Only tables that are laid out for people to read have extra rows."""
-    return without_extra_rows(raw) if "header" in raw.detected else raw
+    """Only tables that are laid out for people to read have extra rows, and those have spacing."""
+    tidy = without_extra_rows(raw) if "header" in raw.detected else raw
+    if tidy.rows == raw.rows:
+        return raw
+    return replace(tidy, blank_lines=raw.blank_lines + raw.empty_rows, empty_rows=[])
 
 
 def _conventions(raw: Raw, columns: list[Column]) -> dict[str, Any]:

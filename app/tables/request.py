@@ -33,6 +33,7 @@ def default_name(position: int) -> str:
 class Request:
     options: ReadOptions
     schema: Schema | None = None  # of the model that the rows are for
+    answered: bool = False  # whether each row gets an answer, so that empty ones matter
 
     @cached_property
     def _spelled(self) -> set[str]:

@@ -30,7 +30,7 @@ def from_rows(rows: Sequence[Any], schema: Schema) -> Table:
     try:
         return _read(rows, schema)
     except (KeyError, TypeError):
-        return _read(_as_objects(rows, schema), schema)
+        return _read(as_objects(rows, schema), schema)
 
 
 def _read(rows: Sequence[Any], schema: Schema, positions: dict[str, int] | None = None) -> Table:
@@ -80,7 +80,7 @@ def _exact_codes(cells: list[Any], column: Column) -> list[float] | None:
         return None
 
 
-def _as_objects(rows: Sequence[Any], schema: Schema) -> list[dict[str, Any]]:
+def as_objects(rows: Sequence[Any], schema: Schema) -> list[dict[str, Any]]:
     objects = []
     matches: dict[tuple[str, ...], dict[str, str]] = {}
     for number, row in enumerate(rows, 1):

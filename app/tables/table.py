@@ -46,6 +46,8 @@ class Column(BaseModel):
     cased: bool = False
     # A datetime with no date: its cells are seconds since midnight.
     time_of_day: bool = False
+    # What followed each number of the upload, as in "12 kg".
+    unit: str | None = None
     # Markers of a missing value, beyond the usual ones.
     missing: list[str] = []
     # What settles 1.234 and 01/02/2024 when the file that holds them does not.
@@ -117,6 +119,8 @@ class Table:
     vectors: dict[str, Design] = field(default_factory=dict)  # (rows, width)
     # Values met while reading against another table's schema; their codes follow its levels.
     unseen: dict[str, list[Label]] = field(default_factory=dict)
+    # What was decided while reading a file for a model, such as which rows get no answer.
+    notes: Sequence[str] = ()
 
     def values(self, name: str) -> Vector:
         column: Vector = self.cells[self.slots[name]]

@@ -21,6 +21,10 @@ _TOTAL = re.compile(
     r"(?:\s*[:(].*| general| général| result)?",
     re.IGNORECASE,
 )
+_SUM = re.compile(
+    r"\s*(?:all|(?:.{0,60} )?(?:sub-?)?(?:totals?|summe|ergebnis)\b.{0,60})", re.IGNORECASE
+)
+_LABEL_COLUMNS, _MOST_LABELS = 3, 50_000
 _FOOTNOTE = re.compile(
     r"[#*©(]|(?:sources?|notes?|generated|exported|created|printed|report|end of|page|copyright)\b",
     re.IGNORECASE,
@@ -33,7 +37,7 @@ def without_extra_rows(raw: Raw) -> Raw:
     """Without repeats of the header, totals and footnotes."""
     if any(map(is_vectors, raw.columns)):
         return raw
-    raw = _without_repeated_header(raw)
+    raw = _without_sums(_without_repeated_header(raw))
     rows = raw.rows
     while rows > max(2, raw.rows - _MOST_FOOTER_ROWS) and (kind := _footer_kind(raw, rows - 1)):
         rows -= 1
@@ -53,6 +57,36 @@ def _without_repeated_header(raw: Raw) -> Raw:
     where = raw.origin.place(int(repeats.argmax())).lower()
     raw.notes.append(f"The header is repeated, first in {where}. The repeats were left out.")
     return raw.keeping(~repeats)
+
+
+def _without_sums(raw: Raw) -> Raw:
+    """Without subtotals and totals anywhere, if their labels and their figures both say so."""
+    labelled = np.zeros(raw.rows, bool)
+    for cells in raw.columns[:_LABEL_COLUMNS]:
+        if isinstance(cells, Coded) and len(cells.values) <= _MOST_LABELS:
+            is_label = [
+                isinstance(cell, str) and bool(_SUM.fullmatch(cell)) for cell in cells.values
+            ]
+            if any(is_label):
+                labelled |= np.array(is_label)[cells.index]
+    rows = np.flatnonzero(labelled)
+    if not 0 < 2 * len(rows) < raw.rows:
+        return raw
+    figures, sums = np.zeros((2, len(rows)))
+    for cells in raw.columns:
+        numbers = np.nan_to_num(_numbers(cells, raw.origin.decimal == ","))
+        with np.errstate(over="ignore", invalid="ignore"):
+            running = np.where(labelled, 0, numbers).cumsum()
+            group, whole = np.diff(running[rows], prepend=0), np.full(len(rows), running[-1])
+            is_sum = np.isclose(numbers[rows], [group, running[rows], whole], _TOTAL_TOLERANCE, 0)
+        figures += numbers[rows] != 0
+        sums += (numbers[rows] != 0) & is_sum.any(axis=0)
+    # A second row that repeats the first proves nothing.
+    if rows.tolist() == [1] or not sums.any() or (2 * sums < figures).any():
+        return raw
+    more = f", as were {len(rows) - 1:,} more" * (len(rows) > 1)
+    raw.notes.append(f"{raw.origin.place(rows[0])} was left out as {_TOTALS}{more}.")
+    return raw.keeping(~labelled)
 
 
 def _row(raw: Raw, row: int) -> list[Any]:

@@ -15,6 +15,7 @@ from app.tables.table import Column
 from app.tables.words import has_no_value
 
 _SPARSE_KEYS = frozenset({"indices", "values"})
+_NO_BRACKETS = str.maketrans("[]{},", "     ")
 _LARGEST_INT32 = np.iinfo(np.int32).max
 
 
@@ -35,12 +36,22 @@ def vector_cell(cell: Any) -> Any:
         try:
             cell = orjson.loads(cell)
         except orjson.JSONDecodeError:
-            return None
+            return _printed_numbers(cell)
     if not isinstance(cell, list):
         return cell if is_sparse_cell(cell) else None
     while cell and all(isinstance(part, list) for part in cell):  # an image's rows
         cell = list(chain.from_iterable(cell))
     return cell
+
+
+def _printed_numbers(text: str) -> list[float] | None:
+    """As NumPy prints an array, [1. 2.], and PostgreSQL, {1,2}."""
+    if text.rstrip()[-1] not in "]}":
+        return None
+    try:
+        return [float(part) for part in text.translate(_NO_BRACKETS).split()] or None
+    except ValueError:
+        return None
 
 
 def csr(values: Array, indices: Array, starts: Array, width: int) -> Sparse:

@@ -15,6 +15,11 @@ import scipy.io
 import scipy.sparse
 import xlwt
 
+from app.errors import TooLarge
+from app.tables import limits
+from app.tables.options import ReadOptions
+from app.tables.read import read_table
+from app.tables.rows import to_rows
 from tests.support.service import ok, refusal
 
 FRAME = pd.DataFrame(
@@ -243,3 +248,61 @@ TOO_LARGE = {
 @pytest.mark.parametrize("name", TOO_LARGE)
 def test_limits(api, name):
     assert refused(api, TOO_LARGE[name](), 413)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"response": {"count": 2, "docs": [{"a": 1, "b": 2}, {"a": 3, "b": 4}]}}',
+        '{"range": "A1:B3", "values": [["a", "b"], ["1", "2"], ["3", "4"]]}',
+        '{\n  "a": 1,\n  "b": 2\n}\n{\n  "a": 3,\n  "b": 4\n}\n',
+    ],
+)
+def test_json_as_services_and_jq_give_it(text):
+    assert to_rows(read_table(text.encode(), ReadOptions()).table) == [
+        {"a": 1, "b": 2},
+        {"a": 3, "b": 4},
+    ]
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        {"n": None, "s": "null: 2", "t": None},
+        {"n": 1, "s": "a", "t": True, "late": 5},
+        {"n": 1, "s": "a", "other": 5},
+        {"n": "oops", "s": "a", "t": True},
+        {"n": 2**60 + 1, "s": "a", "t": True},
+        {"n": 1, "s": {"inner": 1}, "t": True},
+        {"n": 1, "s": 7, "t": 0},
+    ],
+)
+def test_many_json_lines_read_as_their_array_does_however_they_end(last):
+    rows = [{"n": at, "s": f"at:{at % 3}", "t": at % 2 == 0} for at in range(2000)] + [last]
+    lines, array = (
+        read_table(text.encode(), ReadOptions()).table
+        for text in ("\n".join(map(json.dumps, rows)), json.dumps(rows))
+    )
+    assert lines.schema.model_dump() == array.schema.model_dump()
+    assert to_rows(lines) == to_rows(array)
+
+
+def packed(table, kind):
+    file = io.BytesIO()
+    if kind == "parquet":
+        pyarrow.parquet.write_table(table, file, compression="zstd")
+    else:
+        options = pa.ipc.IpcWriteOptions(compression="zstd")
+        with getattr(pa.ipc, f"new_{kind}")(file, table.schema, options=options) as writer:
+            writer.write_table(table, max_chunksize=300)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("kind", ["parquet", "file", "stream"])
+def test_compressed_columns_are_read_within_the_unpacked_limit(api, kind, monkeypatch):
+    monkeypatch.setattr(limits, "FREELY_UNPACKED_BYTES", 2**20)
+    assert rows_of(api, packed(pa.table(FRAME), kind)) == ROWS
+    long = pa.array(["x" * 2**12] * 1000)
+    for column in (pa.array([b"x" * 2**22]), long, long.dictionary_encode()):
+        with pytest.raises(TooLarge, match="unpacks"):
+            read_table(packed(pa.table({"a": column}), kind), ReadOptions())

@@ -55,6 +55,14 @@ LAYOUTS = {
     "dashes for units": PLAIN.replace("rooms\n", "rooms\n,$,-\n"),
     "ruled header": PLAIN.replace("rooms\n", "rooms\n---,---,---\n").replace(",", "|"),
     "groups over the header": "Place,Figures,Figures\n" + PLAIN,
+    "names on two rows": PLAIN.replace("city,price,rooms", ",price,rooms\ncity,,"),
+    "units and descriptions": PLAIN.replace(
+        "rooms\n", "rooms\nWhere,How much,How many\n,EUR,count\n"
+    ),
+    "psql": PLAIN.replace("rooms\n", "rooms\n----+---+---\n").replace(",", " | ") + "(3 rows)\n",
+    "mysql": "".join(f"+---+---+---+\n|{line.replace(',', '|')}|\n" for line in PLAIN.splitlines()),
+    "subtotals": PLAIN.replace("Lima", "North Total,2150.5,5\nLima") + "Grand Total,2147.25,9\n",
+    "totals on top": PLAIN.replace("Oslo", "All,2147.25,9\nOslo"),
     "header again": PLAIN.replace("Lima", "city,price,rooms\nLima"),
 }
 
@@ -272,3 +280,49 @@ def test_options_settle_what_is_ambiguous(api):
     assert rows_of(api, api.upload("c,d\na,b\n1,2", skip=1)) == [{"a": 1, "b": 2}]
     cyrillic = api.upload("имя,b\nЯна,2".encode("cp1251"), encoding="cp1251")
     assert rows_of(api, cyrillic) == [{"имя": "Яна", "b": 2}]
+
+
+@pytest.mark.parametrize(
+    ("header", "names"),
+    [
+        (",Sales,,Cost\ncity,Q1,Q2,Q1", ["Sales Q1", "Sales Q2", "Cost Q1"]),
+        ("city,Sales,,cost\n,Q1,Q2,", ["Sales Q1", "Sales Q2", "cost"]),
+        ("city,Sales,,Cost\n,2023,2024,2023", ["Sales 2023", "Sales 2024", "Cost 2023"]),
+        (",price,price,rooms\n,mean,max,mean\ncity,,,", ["price mean", "price max", "rooms mean"]),
+        (",Old,,New,\ncity,a,b,a,b", ["Old a", "Old b", "New a", "New b"]),
+    ],
+)
+def test_a_header_of_several_rows_gives_joined_names(api, header, names):
+    rows = [[f"town {at}", *range(at, at + len(names))] for at in range(4)]
+    dataset = api.upload("\n".join([header, *(",".join(map(str, row)) for row in rows)]))
+    assert rows_of(api, dataset) == [dict(zip(["city", *names], row, strict=True)) for row in rows]
+
+
+def test_a_label_like_a_totals_stays_where_the_figures_are_no_sums(api):
+    assert api.upload("firm,a,b\nShell,1,2\nBP,3,4\nTotal Gas,5,1\nAll,2,2\nEni,7,8")["rows"] == 5
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind", "values", "note"),
+    [
+        (["12 kg", "7,5kg", "0", ""], "number", [12, 7.5, 0, None], 'numbers of "kg"'),
+        (["-3 °C", "21.5 °C"], "number", [-3, 21.5], "°C"),
+        (["12 kg", "500 g", "3 kg"], "category", None, '"500 g" in line 3'),
+        (["1.2k", "950", "3k"], "category", None, '"950" in line 3'),
+        (["36 months", "60 months"] * 2, "category", None, "types=x:number"),
+        (["12A", "14A", "1st", "2nd"], "category", None, ""),
+        (["$ 1,200.00", "$ -"], "number", [1200, 0], ""),
+        (['="00501"', '="10001"'], "category", ["00501", "10001"], ""),
+        (["[1. 2.]", "{3,4}"], "vector", [[1, 2], [3, 4]], ""),
+    ],
+)
+def test_units_and_other_dress(api, cells, kind, values, note):
+    found = column(api, cells)
+    assert found[:2] == (kind, values or cells)
+    assert note in found[2]
+
+
+def test_months_named_zones_and_other_dates(api):
+    cells = ["Feb 2024", "02/2024", "2024年2月1日", "2024-01-31 19:00:00 EST"]
+    cells += ["Thu Feb  1 00:00:00 2024", "Thu Feb 01 01:00:00 CET 2024", "0000-00-00"]
+    assert column(api, cells)[1] == ["2024-02-01T00:00:00Z"] * 6 + [None]

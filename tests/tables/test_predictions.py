@@ -12,7 +12,7 @@ import pytest
 from app.errors import InvalidInput
 from app.tables.conform import as_category, conform
 from app.tables.options import ReadOptions
-from app.tables.read import read_as, read_table
+from app.tables.read import read_as, read_raw, read_table
 from app.tables.rows import from_rows, to_rows
 from tests.support.service import ok, refusal
 
@@ -163,3 +163,61 @@ def test_serving_json_does_not_load_polars():
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"polars", "scipy.sparse"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected", "note"),
+    [
+        ("a,b\n1,2\n,\n3,4\n", [1, None, 3], "missing values: the empty line 3"),
+        ("a,b\r\n,\r\n3,4\r\n,\r\n", [None, 3, None], "lines 2, 4"),
+        ("a,b\r1,2\r,\r3,4\r", [1, None, 3], "line 3"),
+        ('a,b\n1,"x\n\ny"\n,\n3,z', [1, None, 3], "line 5"),
+        (",\n1,2\n", [None, 1], "line 1"),
+        ("a,b\n1,2\n\n3,4\n", [1, 3], "no answer: the empty line 3"),
+        ("a,b\n1,2\n,\n3,4\n,\n,\n", [1, 3], "no answer: the empty lines 3, 5, 6"),
+        ("id,a,b\nx,1,2\n,,\ny,3,4\n", [1, 3], "no answer"),
+        ("Report\na,b\n1,2\n,\n3,4\n", [1, 3], "no answer"),
+        ("a,b\n1,2\n3,4\nTotal,6\n", [1, 3], "Line 4 was left out as a row of totals"),
+        ("a,b\nkg,cm\n1,2\n3,4\n", [1, 3], "units"),
+        ("a\n\n1\n\n\n3\n", [None, 1, None, None, 3], "lines 2, 4, 5"),
+        ('a\n1\n""\n3\n\n', [1, None, 3], "no answer: the empty line 5"),
+        ("a\n1\n\n2\n\n3\n", [1, 2, 3], "no answer"),
+        (excel(pd.DataFrame({"a": [1, None, 3]})), [1, None, 3], "row 3"),
+    ],
+)
+def test_empty_records_keep_their_place_and_what_is_left_out_is_noted(text, expected, note):
+    content = text.encode() if isinstance(text, str) else text
+    schema = uploaded("a,b\n1,x").schema
+    is_wide = isinstance(text, str) and "," in text
+    table = read_as(content, schema if is_wide else schema.select(["a"]), ReadOptions())
+    assert [row["a"] for row in to_rows(table)] == expected
+    assert note in " ".join(table.notes)
+
+
+def test_the_answer_says_which_rows_it_leaves_out(api, model):
+    answer = ok(api.post(f"/v1/models/{model['name']}/predict", content=BODIES["title and totals"]))
+    assert "Line 6 was left out as a row of totals." in answer["notes"]
+
+
+def test_a_feed_does_not_learn_a_row_of_totals():
+    content = b"a,y\n1,2\n,\n3,4\n"
+    assert read_raw(content + b"Total,6\n", ReadOptions()).columns[1].tolist() == [2, 4]
+    assert read_raw(content, ReadOptions(), answered=True).rows == 3
+
+
+@pytest.mark.parametrize("count", [1, 3000])
+def test_a_json_row_that_lacks_a_feature_is_refused_in_any_wrapping(api, model, count):
+    rows = [CLEAN[0]] * count + [{key: cell for key, cell in CLEAN[0].items() if key != "zip"}]
+    for body in (json.dumps(rows), "\n".join(map(json.dumps, rows))):
+        detail = refusal(api.post(f"/v1/models/{model['name']}/predict", content=body))
+        assert f'Row {count + 1} lacks the column "zip"' in detail
+
+
+def test_a_unit_may_be_repeated_or_left_off_but_not_changed():
+    schema = uploaded("w;n\n1,5 kg;1\n12 kg;2").schema
+    assert [row["w"] for row in read("w;n\n2,5kg;1\n3;2", schema)] == [2.5, 3]
+    assert from_rows([["4 kg", 1]], schema).values("w").tolist() == [4]
+    with pytest.raises(InvalidInput, match='"500 g" is not a number'):
+        from_rows([["500 g", 1]], schema)
+    with pytest.raises(InvalidInput, match='is in "g"'):
+        conform(uploaded("w,n\n500 g,1\n20 g,2"), schema)

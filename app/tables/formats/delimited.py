@@ -4,6 +4,8 @@ import re
 from dataclasses import replace
 from itertools import islice
 
+import numpy as np
+
 from app.errors import InvalidInput
 from app.tables.formats import scans
 from app.tables.formats.dialect import GAPS, SPACES, Dialect, head_records, proven_decimal, sniff
@@ -36,6 +38,7 @@ def read_delimited(source: Source, request: Request) -> Raw:
     records = head_records(dialect, lines)
     check_shape(0, max((len(row) for _, row in records), default=0))
     layout = find_layout([row for _, row in records], [at for at, _ in records], request)
+    top = above + records[layout.first_data_row - 1][0] + 1 if layout.first_data_row else above
     if not (records := records[layout.first_data_row :]):
         raise InvalidInput(
             "The file has a header and no rows. If its one line is data, add header=false."
@@ -45,7 +48,7 @@ def read_delimited(source: Source, request: Request) -> Raw:
     decimal = options.decimal or _decimal(dialect, head)
     plan = _plan(head, request.spelled_columns(layout.names, layout.width), decimal)
     if layout.width > MOST_PACKING_RATIO:
-        check_growth(scans.count(source, "\n") * layout.width, len(content_of(source)))
+        check_growth(scans.count_lines(source) * layout.width, len(content_of(source)))
 
     body = Body(source, dialect.separator, layout.width, above + records[0][0])
     raw = parse(body, plan) if _is_regular(body, dialect, lines) else None
@@ -54,9 +57,19 @@ def read_delimited(source: Source, request: Request) -> Raw:
         raw = parse(body, plan) if body.source else Raw(None, [], 0)
     if raw is None:
         raise InvalidInput("The text could not be read as a table. Check the option `separator`.")
+    if request.answered and scans.count_lines(source) > top + raw.rows:
+        _find_gaps(raw, source, dialect, top)
     mark = "space" if dialect.separator in (SPACES, GAPS) else dialect.separator
     detected = {"separator": mark if layout.width > 1 else None, "header": bool(layout.names)}
     return replace(raw, names=layout.names, notes=layout.notes + body.notes, detected=detected)
+
+
+def _find_gaps(raw: Raw, source: Source, dialect: Dialect, top: int) -> None:
+    """List the empty lines under the `top` ones. A file with titles has them only as spacing."""
+    kept = set(np.asarray(raw.origin.positions).tolist())
+    for before, row in dialect.records(islice(scans.lines_of(source), top, None)):
+        if not any(map(str.strip, row)) and (line := top + before + 1) not in kept:
+            (raw.empty_rows if len(row) > 1 and top <= 1 else raw.blank_lines).append(line)
 
 
 def _with_row_labels(layout: Layout, dialect: Dialect, rows: list[list[str]]) -> Layout:

@@ -17,6 +17,7 @@ SPACES = " "
 GAPS = "  "  # two spaces or more, so that a cell may hold single ones
 _SEPARATORS = ("\t", ";", "|", ",", SPACES, GAPS)
 _GAP = re.compile(r"\s{2,}|\t")
+_RULE = re.compile(r"(?=.*(?:---|===))[-=+:| ]+")
 _JUDGED_CELLS = 300
 # RFC 4180's quotes, then backslash escapes, then quotes that are only text.
 _QUOTINGS: dict[str, dict[str, Any]] = {
@@ -85,7 +86,14 @@ def head_records(dialect: Dialect, lines: list[str]) -> list[tuple[int, list[str
             other = list(islice(Dialect(dialect.separator, quoting).records(lines), HEAD_ROWS))
             if _evenness([row for _, row in other]) > _evenness([row for _, row in records]):
                 records = other
-    return [(before, row) for before, row in records if any(map(str.strip, row))]
+    return [
+        (before, row) for before, row in records if any(map(str.strip, row)) and not is_rule(row)
+    ]
+
+
+def is_rule(row: list[str]) -> bool:
+    """A line drawn by a database's shell or in Markdown."""
+    return bool(_RULE.fullmatch("".join(row)))
 
 
 def _evenness(rows: list[list[str]]) -> float:

@@ -18,4 +18,6 @@ def raw_of_grid(grid: Grid, positions: Sequence[int], request: Request) -> Raw:
     origin = Origin("Row", np.array(positions[layout.first_data_row :], np.int64))
     columns = [cells_of(cells) for cells in zip(*body, strict=True)]
     detected = {"header": layout.names is not None}
-    return Raw(layout.names, columns, len(body), origin, layout.notes, detected)
+    top = positions[max(layout.first_data_row - 1, 0)]
+    blank = sorted({*range(top, positions[-1])} - {*positions}) if request.answered else []
+    return Raw(layout.names, columns, len(body), origin, layout.notes, detected, blank_lines=blank)

@@ -9,24 +9,28 @@ from typing import Any
 import orjson
 
 from app.errors import InvalidInput, TooLarge, quoted
+from app.tables.formats.flat_lines import read_flat_lines
 from app.tables.formats.grid import raw_of_grid
 from app.tables.limits import MOST_NESTING, check_growth, check_shape
 from app.tables.raw import Cells, Coded, Raw, cells_of
 from app.tables.request import Request, Source, bytes_of
-from app.tables.rows import flattened
+from app.tables.rows import as_objects, flattened
 from app.tables.vectors import is_sparse_cell
 
 # In one document, a comma would have to stand between these brackets.
 _SECOND_DOCUMENT = re.compile(rb"[}\]][ \t]*[\r\n]\s*[{\[]")
 # Python writes these, though JSON lacks them. The first branch steps over strings.
 _NOT_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN|-?Infinity')
+_END_OF_OBJECT = re.compile(rb"(?<=\n)}(?=\s*{)")
 _HEAD = 2**20
-_ROW_KEYS = ("rows", "data", "records", "items", "instances", "results")
+_ROW_KEYS = ("rows", "data", "records", "items", "instances", "results", "values", "value")
 
 
 def read_json(source: Source, request: Request) -> Raw:
     text = bytes_of(source).strip()
     is_lines = request.options.format == "jsonl" or bool(_SECOND_DOCUMENT.search(text, 0, _HEAD))
+    if is_lines and (flat := read_flat_lines(text, request)):
+        return replace(flat, detected={"format": "jsonl"})
     document = _load_lines(text) if is_lines else _load(text)
     raw = (
         _raw_of_object(document, request) if isinstance(document, dict) else _raw(document, request)
@@ -46,7 +50,9 @@ def _load(text: bytes, lines_before: int = 0) -> Any:
         raise InvalidInput(f"{where} is not valid JSON: {error.msg}. Correct it.") from None
 
 
-def _load_lines(text: bytes) -> list[Any]:
+def _load_lines(text: bytes) -> Any:
+    if text.startswith((b"{\n", b"{\r")):  # objects of several lines each, as jq prints them
+        return _load(b"[%b]" % _END_OF_OBJECT.sub(b"},", text))
     with suppress(orjson.JSONDecodeError):
         return list(map(orjson.loads, text.splitlines()))
     return [_load(line, before) for before, line in enumerate(text.splitlines()) if line.strip()]
@@ -66,6 +72,9 @@ def _raw_of_object(document: dict[str, Any], request: Request) -> Raw:
     if document.keys() == {"rows"}:
         return _raw(document["rows"], request)
     parts = list(document.values())
+    inner = [part for part in parts if isinstance(part, dict) and _holds_table(part)]
+    if len(inner) == 1:
+        return _raw_of_object(inner[0], request)
     if _is_rows(parts, dict) and all(key.isdecimal() for key in parts[0]):  # pandas' default
         labels = list(dict.fromkeys(chain.from_iterable(parts)))
         parts = [[part.get(label) for label in labels] for part in parts]
@@ -77,6 +86,10 @@ def _raw_of_object(document: dict[str, Any], request: Request) -> Raw:
         raise InvalidInput("The JSON's columns differ in length. Use null for a missing value.")
     check_shape(len(parts[0]), len(parts))
     return Raw(list(document), [cells_of(part) for part in parts], len(parts[0]))
+
+
+def _holds_table(wrapper: dict[str, Any]) -> bool:
+    return any(_is_rows(part, dict) and not is_sparse_cell(part[0]) for part in wrapper.values())
 
 
 def _is_rows(part: Any, kind: Any) -> bool:
@@ -102,7 +115,10 @@ def _raw(rows: Any, request: Request) -> Raw:
         isinstance(cells, Coded) and any(map(_is_nested, cells.values))
         for cells in columns.values()
     ):
-        columns = _columns([flattened(row) for row in rows])
+        rows = [flattened(row) for row in rows]
+        columns = _columns(rows)
+    if request.schema and min(map(len, rows)) < len(columns):
+        columns = _columns(as_objects(rows, request.schema))  # refuses a row that lacks a feature
     return Raw(list(columns), list(columns.values()), len(rows))
 
 

@@ -65,7 +65,7 @@ def parse(body: Body, plan: Plan) -> Raw | None:
 
 
 def _joined(body: Body, plan: Plan) -> Raw:
-    most_rows = scans.count(body.source, "\n") + (content_of(body.source)[-1:] != b"\n")
+    most_rows = scans.count_lines(body.source)
     space: Matrix = np.empty((body.width, max(most_rows - body.skipped, 0)))
     texts: dict[int, list[pl.Series]] = {}
     lines, rows, before = [], 0, body.skipped

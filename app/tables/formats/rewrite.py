@@ -12,7 +12,7 @@ import numpy as np
 
 from app.arrays import Integers
 from app.errors import InvalidInput
-from app.tables.formats.dialect import BadQuotes, Dialect
+from app.tables.formats.dialect import BadQuotes, Dialect, is_rule
 from app.tables.formats.scans import holds, lines_of
 from app.tables.layout import is_word
 from app.tables.request import Source
@@ -85,7 +85,7 @@ def _even_rows(
         if len(row) == width:
             short += footer
             footer = []
-        elif row[0].startswith("# " if len(row) > 1 else "#"):
+        elif row[0].startswith("# " if len(row) > 1 else "#") or is_rule(row):
             continue
         elif any(map(str.strip, row[width:])):
             raise _ragged(line, len(row), width)

@@ -34,6 +34,11 @@ def count(source: Source, mark: str) -> int:
     return sum(int(np.count_nonzero(block == ord(mark))) for block in _blocks(source))
 
 
+def count_lines(source: Source) -> int:
+    ends = count(source, "\n") or count(source, "\r")
+    return ends + (content_of(source)[-1:] not in b"\r\n")
+
+
 def has_regular_quotes(source: Source, separator: str) -> bool:
     """Whether every quote opens a cell, closes one or is doubled, as in RFC 4180."""
     codes = np.frombuffer(content_of(source), np.uint8)

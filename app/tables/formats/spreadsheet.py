@@ -56,13 +56,15 @@ def _chosen_sheet(
         name = wanted if wanted in names else numbered.get(wanted)
         if name is None:
             raise InvalidInput(f'There is no sheet "{wanted}". {did_you_mean(wanted, names)}')
-        return name, workbook.get_sheet_by_name(name).to_python(skip_empty_area=False), []
-    visible = [
-        each.name for each in workbook.sheets_metadata if each.visible == SheetVisibleEnum.Visible
-    ] or names
+        visible = [name]
+    else:
+        shown = (
+            each for each in workbook.sheets_metadata if each.visible == SheetVisibleEnum.Visible
+        )
+        visible = [each.name for each in shown] or names
     sheets = []
     for name in visible:
-        sheets.append(workbook.get_sheet_by_name(name))
+        sheets.append(workbook.get_sheet_by_name(name, load_merged_cells=False))
         if sheets[-1].height > _COVER_ROWS and sheets[-1].width > 1:
             break
     sheet = max(sheets, key=lambda each: (each.width > 1, each.height * each.width))
