@@ -10,7 +10,7 @@ from app.errors import InvalidInput
 from app.ml.estimator import Options
 from app.ml.model import FittedModel
 from app.models.live import live_models
-from app.models.references import Reference
+from app.models.references import Reference, Version
 from app.serving.cache import model_cache
 from app.storage.store import Store
 from app.tables.table import Label
@@ -76,23 +76,27 @@ async def predict(model: Reference, request: Request) -> Json:
     """
     body = await receive_rows(request, ("ids", "pending_seconds", "explain"))
     explain = _FLAG.validate_python(body.query.get("explain", body.fields.get("explain", False)))
-    cache = model_cache(request)
-    version = cache.resolve(model)
+    version = model_cache(request).resolve(model)
     answer: dict[str, Any] = {"model": version.model, "version": version.number}
-    if version.online:
-        answer |= await live_models(request).predict(version, body, explain)
-    else:
-        fitted = await cache.get(version)
-        if body.quick and not explain and not fitted.estimator.predicts_slowly:
-            answer |= _answer(fitted, body, explain)
-        else:
-            answer |= await run_in_threadpool(_answer, fitted, body, explain)
+    answer |= await answer_rows(request, version, body, explain)
     if "ids" in body.fields:
         await live_models(request).remember(version, body, answer)
         answer["ids"] = body.fields["ids"]
     if key := request_key(request, request.headers.get("idempotency-key"), body.content):
         answer = await run_in_threadpool(first_answer, request.app.state.store, key, answer)
     return Json(answer)
+
+
+async def answer_rows(
+    request: Request, version: Version, body: RowsBody, explain: bool = False
+) -> dict[str, Any]:
+    """The one way from rows to an answer, whichever protocol brought them."""
+    if version.online:
+        return await live_models(request).predict(version, body, explain)
+    fitted = await model_cache(request).get(version)
+    if body.quick and not explain and not fitted.estimator.predicts_slowly:
+        return _answer(fitted, body, explain)
+    return await run_in_threadpool(_answer, fitted, body, explain)
 
 
 def _answer(model: FittedModel[Any], body: RowsBody, explain: bool) -> dict[str, Any]:

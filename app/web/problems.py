@@ -2,11 +2,12 @@
 
 import errno
 import logging
+import re
 import sqlite3
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from fastapi import Request
+from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field, ValidationError
 from starlette.exceptions import HTTPException
@@ -20,6 +21,8 @@ _HINTS = {
     404: "There is no such path. See /docs for the API.",
     405: "This path does not take that method. See /docs for the API.",
 }
+# Outside protocols have error bodies of their own, on their own paths.
+REWORDINGS: dict[re.Pattern[str], Callable[[dict[str, Any]], Response]] = {}
 logger = logging.getLogger("fitserve")
 
 
@@ -44,6 +47,10 @@ def problem_of(error: BaseException) -> dict[str, Any]:
         return problem(error.status_code, code, _HINTS.get(error.status_code, error.detail))
     if isinstance(error, ClientDisconnect):
         return problem(400, "bad_request", "The connection closed before the body was complete.")
+    if isinstance(getattr(error, "orig", error), UnicodeEncodeError):
+        return InvalidInput(
+            "The request has text that is not valid Unicode. Mend its escapes."
+        ).problem()
     if _disk_is_full(error):
         return problem(507, "disk_full", "The disk is full. Free some space and try again.")
     if isinstance(error, MemoryError):
@@ -60,8 +67,11 @@ def _disk_is_full(error: BaseException) -> bool:
     )
 
 
-async def problem_response(request: Request, error: Exception) -> Json:
+async def problem_response(request: Request, error: Exception) -> Response:
     document = problem_of(error)
+    for paths, reword in REWORDINGS.items():
+        if paths.fullmatch(request.scope["path"]):
+            return reword(document)
     headers = getattr(error, "headers", None)
     if document["status"] == 429:
         headers = {"Retry-After": "1"}
