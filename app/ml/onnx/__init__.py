@@ -1,0 +1,1 @@
+"""A trained model, its preparation included, as an ONNX graph. Needs the `onnx` extra."""
