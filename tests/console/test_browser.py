@@ -255,3 +255,24 @@ def test_other_tasks_answer_once_their_dataset_is_gone(page, api, rows, request_
     button(page, action).click()
     expect(form_of(page, action).locator(".outcome")).to_have_text(re.compile(shown))
     assert_settles_well(page)
+
+
+def test_jobs_from_other_clients_lead_to_their_results(page, api):
+    dataset = api.upload(HOUSES)
+    name, output = api.train(dataset, target="price")["name"], fresh_name()
+    job = api.job("evaluate", model=name, dataset=dataset["id"])
+    page.goto(f"/#/jobs/{job['id']}")
+    expect(page.locator(".figures")).to_contain_text(f"{job['result']['metrics']['mae']:,.0f}")
+    api.result("predict", model=name, dataset=dataset["id"], output=output)
+    link(page, "Home").click()
+    link(page, f"Predict {name}").click()
+    link(page, "Open the predictions").click()
+    expect(page.locator("h1")).to_have_text(output)
+
+    histogram = page.locator("figure", has_text="Histogram")
+    with page.expect_response(re.compile(r"histogram\?column=prediction")) as drawn:
+        histogram.get_by_label("column").select_option("prediction")
+    assert drawn.value.ok
+    histogram.get_by_role("button", name="Histogram").click()
+    assert histogram.get_by_role("img").bounding_box()["width"] > page.viewport_size["width"]
+    assert_settles_well(page)

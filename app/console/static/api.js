@@ -23,8 +23,12 @@ export function urlOf({ path, query = {} }) {
 }
 
 async function send(request, signal) {
-  const body = request.source ? await download(request.source) : (request.file ?? JSON.stringify(request.json));
-  const response = await fetch(urlOf(request), { method: request.method, body, signal }).catch(lost);
+  const body = request.source
+    ? await download(request.source)
+    : (request.file ?? JSON.stringify(request.json));
+  const response = await fetch(urlOf(request), { method: request.method, body, signal }).catch(
+    lost,
+  );
   if (response.ok) return response;
   // A proxy in between may answer with something other than a problem document.
   const { detail } = await response.json().catch(() => ({}));
@@ -59,7 +63,9 @@ export async function allItems(request, signal) {
 
 /** Server-sent events as {event, data}, up to `end`. EventSource could not carry a header. */
 export async function* events(request, signal) {
-  const reader = (await send(request, signal)).body.pipeThrough(new TextDecoderStream()).getReader();
+  const reader = (await send(request, signal)).body
+    .pipeThrough(new TextDecoderStream())
+    .getReader();
   let unread = "";
   for (;;) {
     const { value, done } = await reader.read().catch(lost);
@@ -67,7 +73,11 @@ export async function* events(request, signal) {
     const messages = (unread + value).split("\n\n");
     unread = messages.pop();
     for (const message of messages) {
-      const field = (name) => message.split("\n").find((line) => line.startsWith(name))?.slice(name.length);
+      const field = (name) =>
+        message
+          .split("\n")
+          .find((line) => line.startsWith(name))
+          ?.slice(name.length);
       const event = field("event: ");
       if (event) yield { event, data: JSON.parse(field("data: ")) };
       if (event === "end") return;

@@ -11,11 +11,18 @@ export function liveChart(name, unit) {
   const line = svg("polyline");
   const [high, low, first, last] = [h("span"), h("span"), h("span"), h("span")];
   const caption = h("figcaption");
-  const node = h("figure", { class: "chart", hidden: true },
+  const node = h(
+    "figure",
+    { class: "chart", hidden: true },
     caption,
     h("div", { class: "y" }, high, low),
-    svg("svg", { viewBox: "0 0 1 1", preserveAspectRatio: "none", role: "img", "aria-label": name }, line),
-    h("div", { class: "x" }, first, last));
+    svg(
+      "svg",
+      { viewBox: "0 0 1 1", preserveAspectRatio: "none", role: "img", "aria-label": name },
+      line,
+    ),
+    h("div", { class: "x" }, first, last),
+  );
   let points = [];
 
   function draw() {
@@ -25,8 +32,15 @@ export function liveChart(name, unit) {
     const logarithmic = least > 0 && most > LOGARITHMIC_RATIO * least;
     const scaled = logarithmic ? Math.log : Number;
     const height = (y) => (scaled(y) - scaled(least)) / (scaled(most) - scaled(least) || 1);
-    line.setAttribute("points", points.map(([x, y]) => `${(x - start) / (end - start || 1)},${1 - height(y)}`).join(" "));
-    fill(caption, `${name}${logarithmic ? " (log scale)" : ""}: `, h("strong", number(values.at(-1))));
+    line.setAttribute(
+      "points",
+      points.map(([x, y]) => `${(x - start) / (end - start || 1)},${1 - height(y)}`).join(" "),
+    );
+    fill(
+      caption,
+      `${name}${logarithmic ? " (log scale)" : ""}: `,
+      h("strong", number(values.at(-1))),
+    );
     fill(high, number(most));
     fill(low, number(least));
     fill(first, number(start));

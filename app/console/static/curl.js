@@ -11,7 +11,8 @@ function quote(word) {
 function jsonText(body) {
   const given = Object.entries(body).filter(([, value]) => value !== undefined);
   // JSON escapes the line breaks in strings, so these are only those of the layout.
-  const inline = (value) => JSON.stringify(value, null, 1).replace(/,\n */g, ", ").replace(/\n */g, "");
+  const inline = (value) =>
+    JSON.stringify(value, null, 1).replace(/,\n */g, ", ").replace(/\n */g, "");
   return `{\n${given.map(([name, value]) => `  ${JSON.stringify(name)}: ${inline(value)}`).join(",\n")}\n}`;
 }
 
@@ -34,7 +35,12 @@ export function curlBox(request, { open = false, label = "curl" } = {}) {
     await navigator.clipboard?.writeText(code.textContent);
     copy.textContent = navigator.clipboard ? "Copied" : "Selected";
   };
-  const box = h("details", { class: "curl", open }, h("summary", label), h("div", h("pre", code), copy));
+  const box = h(
+    "details",
+    { class: "curl", open },
+    h("summary", label),
+    h("div", h("pre", code), copy),
+  );
   box.show = (shown) => {
     code.textContent = command(shown);
     copy.textContent = "Copy";

@@ -8,43 +8,78 @@ import { cell, counted, moment, number, percent } from "./format.js";
 import { badge, bars, card, heading, hint, later, notes, table } from "./parts.js";
 import { gallery } from "./plots.js";
 import { go, trainLink } from "./routes.js";
+import { isTarget } from "./train.js";
 
 const ROWS_SHOWN = 8;
 const MOST_COLUMNS_IN_ROWS = 50;
-const TARGET_TYPES = ["number", "category", "boolean"];
 
 function contents(column, rows) {
   if (column.missing === rows) return hint("Empty");
   if (column.top) {
     const others = column.distinct - column.top.length;
     const shares = column.top.map(({ value, count }) => [cell(value), count / rows]);
-    return [bars(shares, { full: 1, format: percent }), others > 0 && hint(`and ${counted(others, "other")}`)];
+    return [
+      bars(shares, { full: 1, format: percent }),
+      others > 0 && hint(`and ${counted(others, "other")}`),
+    ];
   }
-  if (column.type === "text") return `About ${counted(Math.round(column.mean_length), "character")} each`;
-  if (column.type === "vector") return `${counted(column.width, "number")} each${column.sparse ? ", sparse" : ""}`;
-  if (column.type === "datetime") return `${column.min} to ${column.max}`;
-  return [`${number(column.min)} to ${number(column.max)}`, h("span", { class: "muted" }, `, mean ${number(column.mean)}`)];
+  if (column.type === "text")
+    return `About ${counted(Math.round(column.mean_length), "character")} each`;
+  if (column.type === "vector")
+    return `${counted(column.width, "number")} each${column.sparse ? ", sparse" : ""}`;
+  if (column.type === "datetime")
+    return `${column.min} to ${column.max}`.replaceAll("T00:00:00Z", "");
+  return [
+    `${number(column.min)} to ${number(column.max)}`,
+    h("span", { class: "muted" }, `, mean ${number(column.mean)}`),
+  ];
 }
 
 function columnTable({ id, columns, rows }) {
-  const pick = ({ name, type }) => TARGET_TYPES.includes(type) &&
-    h("a", { class: "button small", href: trainLink(id, { target: name }), "aria-label": `Predict ${name}` }, "Predict");
+  const pick = ({ name, type }) =>
+    isTarget({ type }) &&
+    h(
+      "a",
+      {
+        class: "button small",
+        href: trainLink(id, { target: name }),
+        "aria-label": `Predict ${name}`,
+      },
+      "Predict",
+    );
   const gaps = ({ missing }) => missing > 0 && badge(`${number(missing)} missing`, "warning");
-  return h("div", { class: "columns" }, table("Columns", [
-    ["Column", (column) => column.name],
-    ["Type", (column) => [badge(column.type), gaps(column)]],
-    ["Values", (column) => contents(column, rows)],
-    ["Target", pick, "number"],
-  ], columns));
+  return h(
+    "div",
+    { class: "columns" },
+    table(
+      "Columns",
+      [
+        ["Column", (column) => column.name],
+        ["Type", (column) => [badge(column.type), gaps(column)]],
+        ["Values", (column) => contents(column, rows)],
+        ["Target", pick, "number"],
+      ],
+      columns,
+    ),
+  );
 }
 
 async function firstRows(place, columns, signal) {
   const request = { path: `${place}/rows`, query: { limit: ROWS_SHOWN } };
   const { items } = await call(request, signal);
-  const shown = columns.slice(0, MOST_COLUMNS_IN_ROWS).map(({ name, type }) =>
-    [name, (row) => cell(row[name]), type === "number" ? "number plain" : "plain"]);
+  const shown = columns
+    .slice(0, MOST_COLUMNS_IN_ROWS)
+    .map(({ name, type }) => [
+      name,
+      (row) => cell(row[name]),
+      type === "number" ? "number plain" : "plain",
+    ]);
   const rest = columns.length - shown.length;
-  return [table("First rows", shown, items), rest > 0 && hint(`and ${counted(rest, "more column")}`), curlBox(request)];
+  return [
+    table("First rows", shown, items),
+    rest > 0 && hint(`and ${counted(rest, "more column")}`),
+    curlBox(request),
+  ];
 }
 
 export async function datasetView({ id, signal }) {
@@ -58,7 +93,11 @@ export async function datasetView({ id, signal }) {
     }),
     notes(dataset.notes),
     card("Columns", columnTable(dataset), curlBox({ path: place })),
-    gallery(place, signal, dataset.columns.map(({ name }) => name)),
+    gallery(
+      place,
+      signal,
+      dataset.columns.map(({ name }) => name),
+    ),
     card("First rows", later(firstRows(place, dataset.columns, signal))),
     action({
       label: "Delete this dataset",

@@ -34,37 +34,65 @@ function moreData({ more_data: { would_help, estimated_gain }, metric }) {
 
 export function diagnosisReport({ id, result }, signal) {
   const [verdict, tone] = VERDICTS[result.verdict];
-  const tried = table("Remedies tried", [
-    ["Remedy", (each) => each.action, "wrapping"],
-    ["Training", (each) => number(each.train), "number"],
-    ["Held out", (each) => number(each.validation), "number"],
-  ], result.tried);
+  const tried = table(
+    "Remedies tried",
+    [
+      ["Remedy", (each) => each.action, "wrapping"],
+      ["Training", (each) => number(each.train), "number"],
+      ["Held out", (each) => number(each.validation), "number"],
+    ],
+    result.tried,
+  );
   return [
-    card([verdict, " ", badge(result.verdict.replace("_", " "), tone)], h("p", result.reason), hint(moreData(result))),
-    result.advice.length > 0 && card("Advice",
-      hint("Best first. Applying one trains a new version and keeps this one."),
-      h("ol", { class: "advice" }, result.advice.map(adviceItem))),
+    card(
+      [verdict, " ", badge(result.verdict.replace("_", " "), tone)],
+      h("p", result.reason),
+      hint(moreData(result)),
+    ),
+    result.advice.length > 0 &&
+      card(
+        "Advice",
+        hint("Best first. Applying one trains a new version and keeps this one."),
+        h("ol", { class: "advice" }, result.advice.map(adviceItem)),
+      ),
     notes(result.notes),
     gallery(path`v1/jobs/${id}`, signal),
-    card("Every remedy tried", more(`${title(result.metric)} of ${result.tried.length} remedies`, tried)),
+    card(
+      "Every remedy tried",
+      more(`${title(result.metric)} of ${result.tried.length} remedies`, tried),
+    ),
   ];
 }
 
 export async function diagnosisTab({ model, signal }) {
   if (!model.training_request || !DIAGNOSABLE.includes(model.task)) {
-    return card("Nothing to diagnose", hint("A diagnosis refits a model on parts of its dataset, so it needs a regression or classification that was trained on one."));
+    return card(
+      "Nothing to diagnose",
+      hint(
+        "A diagnosis refits a model on parts of its dataset, so it needs a regression or classification that was trained on one.",
+      ),
+    );
   }
   const reference = referenceOf(model);
   const { items } = await call({ path: "v1/jobs", query: { limit: JOBS_SEARCHED } }, signal);
   // The time rules out a deleted model of the same name.
-  const earlier = items.find((job) => job.kind === "diagnose" && job.request.model === reference &&
-    !["failed", "cancelled"].includes(job.status) && job.created_at > model.created_at);
+  const earlier = items.find(
+    (job) =>
+      job.kind === "diagnose" &&
+      job.request.model === reference &&
+      !["failed", "cancelled"].includes(job.status) &&
+      job.created_at > model.created_at,
+  );
   if (earlier) return jobPanel(earlier, signal);
-  return card("Why does it fall short?",
-    hint("A diagnosis tries the classic remedies on held-out rows, and recommends only those that clearly help."),
+  return card(
+    "Why does it fall short?",
+    hint(
+      "A diagnosis tries the classic remedies on held-out rows, and recommends only those that clearly help.",
+    ),
     action({
       label: "Diagnose",
       request: () => ({ method: "POST", path: "v1/jobs/diagnose", json: { model: reference } }),
       done: refresh,
-    }));
+    }),
+  );
 }

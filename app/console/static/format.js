@@ -3,9 +3,19 @@
 const NOTHING = "–";
 const LONGEST_VALUE = 80;
 const TITLES = {
-  rmse: "RMSE", mae: "MAE", r2: "R²", f1: "F1", roc_auc: "ROC AUC", roc: "ROC",
-  svm: "SVM", knn: "Nearest neighbours", kmeans: "k-means", pca: "PCA", ica: "ICA",
-  kfold: "k-fold", naive_bayes: "Naive Bayes",
+  rmse: "RMSE",
+  mae: "MAE",
+  r2: "R²",
+  f1: "F1",
+  roc_auc: "ROC AUC",
+  roc: "ROC",
+  svm: "SVM",
+  knn: "Nearest neighbours",
+  kmeans: "k-means",
+  pca: "PCA",
+  ica: "ICA",
+  kfold: "k-fold",
+  naive_bayes: "Naive Bayes",
 };
 
 export function number(value) {

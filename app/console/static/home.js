@@ -46,9 +46,16 @@ async function listing(name, path, columns, signal) {
     items.push(...page.items);
     const onclick = ({ target }) => {
       target.disabled = true;
-      extend(page.next_cursor).then(() => place.firstChild.focus(), (error) => target.replaceWith(failure(error)));
+      extend(page.next_cursor).then(
+        () => place.firstChild.focus(),
+        (error) => target.replaceWith(failure(error)),
+      );
     };
-    fill(place, table(name, columns, items), page.next_cursor && h("button", { class: "small", onclick }, "Show older"));
+    fill(
+      place,
+      table(name, columns, items),
+      page.next_cursor && h("button", { class: "small", onclick }, "Show older"),
+    );
   }
   await extend();
   return items.length ? place : null;
@@ -56,10 +63,21 @@ async function listing(name, path, columns, signal) {
 
 function welcome() {
   return [
-    heading("From a table to a model", { back: null, about: "Nothing is here yet. Start with a file of your own, or with the sample." }),
+    heading("From a table to a model", {
+      back: null,
+      about: "Nothing is here yet. Start with a file of your own, or with the sample.",
+    }),
     uploadZone(),
-    card("No table at hand?", hint("Try 600 made-up house sales, and predict their prices."), sampleAction()),
-    h("ol", { class: "steps" }, STEPS.map(([name, text]) => h("li", h("strong", name), hint(text)))),
+    card(
+      "No table at hand?",
+      hint("Try 600 made-up house sales, and predict their prices."),
+      sampleAction(),
+    ),
+    h(
+      "ol",
+      { class: "steps" },
+      STEPS.map(([name, text]) => h("li", h("strong", name), hint(text))),
+    ),
   ];
 }
 
@@ -74,8 +92,11 @@ export async function homeView({ signal }) {
     heading("Models and data", { back: null }),
     uploadZone(),
     card("Models", models ?? hint("None yet. Open a dataset and pick a column to predict.")),
-    h("div", { class: "pair" },
+    h(
+      "div",
+      { class: "pair" },
       card("Datasets", datasets ?? [hint("None yet. Drop a file above."), sampleAction()]),
-      card("Jobs", jobs ?? hint("Training and diagnoses will be listed here."))),
+      card("Jobs", jobs ?? hint("Training and diagnoses will be listed here.")),
+    ),
   ];
 }

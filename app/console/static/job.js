@@ -7,9 +7,10 @@ import { curlBox } from "./curl.js";
 import { diagnosisReport } from "./diagnosis.js";
 import { fill, h } from "./dom.js";
 import { moment, percent, title } from "./format.js";
-import { badge, card, failure, heading, hint, link, notes, problem } from "./parts.js";
+import { fairest, scoreFigures } from "./metrics.js";
+import { asJson, badge, card, failure, heading, hint, link, notes, problem } from "./parts.js";
 import { gallery } from "./plots.js";
-import { datasetLink, modelLink, referenceOf, trainLink } from "./routes.js";
+import { datasetLink, go, modelLink, referenceOf, trainLink } from "./routes.js";
 
 const TONES = { succeeded: "good", failed: "bad", running: "accent" };
 
@@ -21,7 +22,7 @@ async function follow(job, place, signal) {
   const request = { path: path`v1/jobs/${job.id}/events` };
   const bar = h("progress", { "aria-label": "Progress", value: 0 });
   const state = h("strong", title(job.status));
-  const chart = liveChart("Cost", "seconds");
+  const chart = liveChart("Cost of the fit under way", "seconds");
   const cancel = action({
     label: "Cancel",
     tone: "",
@@ -32,7 +33,12 @@ async function follow(job, place, signal) {
   const start = performance.now();
   for await (const { event, data } of events(request, signal)) {
     if (event === "end") return data;
-    fill(state, data.status === "queued" ? "Waiting for a free worker" : `${title(data.status)}: ${percent(data.progress)}`);
+    fill(
+      state,
+      data.status === "queued"
+        ? "Waiting for a free worker"
+        : `${title(data.status)}: ${percent(data.progress)}`,
+    );
     bar.value = data.progress;
     chart.add([[Math.round((performance.now() - start) / 100) / 10, data.cost]]);
   }
@@ -40,17 +46,29 @@ async function follow(job, place, signal) {
 
 function ending(job, signal) {
   const { status, kind, result, request } = job;
-  const retry = kind === "train" &&
-    h("a", { class: "button", href: trainLink(request.dataset, { job: job.id }) }, "Change the settings");
+  const retry = [
+    kind === "train" &&
+      h(
+        "a",
+        { class: "button", href: trainLink(request.dataset, { job: job.id }) },
+        "Change the settings",
+      ),
+    kind === "diagnose" &&
+      h("button", { onclick: () => go(modelLink(request.model, "diagnosis")) }, "Start over"),
+  ];
   if (status === "cancelled") return card("Cancelled", hint("Nothing of it was stored."), retry);
   if (status === "failed") return card("Failed", problem(job.error.detail), retry);
   if (kind === "diagnose") return diagnosisReport(job, signal);
-  const made = result.version ? link(modelLink(referenceOf(result)), `Open ${referenceOf(result)}`) : null;
-  const output = kind === "predict" && link(datasetLink(result.dataset.id), "Open the predictions");
+  const place = path`v1/jobs/${job.id}`;
+  const onward =
+    kind === "predict"
+      ? link(datasetLink(result.dataset), "Open the predictions")
+      : result.version && link(modelLink(referenceOf(result)), `Open ${referenceOf(result)}`);
   return [
+    result.metrics && scoreFigures(fairest(result.metrics).scores),
     notes(result.notes),
-    card("Result", output || made, h("pre", { tabindex: 0 }, JSON.stringify(result, null, 2)), curlBox({ path: path`v1/jobs/${job.id}` })),
-    gallery(path`v1/jobs/${job.id}`, signal),
+    card("Result", h("p", onward), asJson("In full", result), curlBox({ path: place })),
+    gallery(place, signal),
   ];
 }
 
@@ -59,8 +77,10 @@ export function jobPanel(job, signal) {
   const place = h("div", { class: "stack" });
   if (hasEnded(job)) return fill(place, ending(job, signal));
   follow(job, place, signal).then(
-    (ended) => (madeModel(ended) ? location.replace(madeModel(ended)) : fill(place, ending(ended, signal))),
-    (error) => fill(place, failure(error)));
+    (ended) =>
+      madeModel(ended) ? location.replace(madeModel(ended)) : fill(place, ending(ended, signal)),
+    (error) => fill(place, failure(error)),
+  );
   return place;
 }
 
@@ -73,7 +93,9 @@ export async function jobView({ id, signal }) {
   // A model's own page says all that there is to say of its training.
   if (madeModel(job)) location.replace(madeModel(job));
   return [
-    heading(`${title(job.kind)} ${job.request.model ?? ""}`, { about: `Submitted ${moment(job.created_at)}` }),
+    heading(`${title(job.kind)} ${job.request.model ?? ""}`, {
+      about: `Submitted ${moment(job.created_at)}`,
+    }),
     !madeModel(job) && jobPanel(job, signal),
   ];
 }

@@ -14,9 +14,18 @@ import { parsed } from "./settings.js";
 const SCORES_SHOWN = 2;
 
 function statusFigures({ examples_seen, metrics, recent, pending }) {
-  const scores = scoreNames(recent).slice(0, SCORES_SHOWN)
-    .map((name) => [`${title(name)}, recent`, score(recent[name]), `overall ${score(metrics[name])}`]);
-  return figures([["Examples", number(examples_seen)], ...scores, ["Awaiting labels", number(pending)]]);
+  const scores = scoreNames(recent)
+    .slice(0, SCORES_SHOWN)
+    .map((name) => [
+      `${title(name)}, recent`,
+      score(recent[name]),
+      `overall ${score(metrics[name])}`,
+    ]);
+  return figures([
+    ["Examples", number(examples_seen)],
+    ...scores,
+    ["Awaiting labels", number(pending)],
+  ]);
 }
 
 function driftReport({ error, inputs }) {
@@ -24,13 +33,20 @@ function driftReport({ error, inputs }) {
   return [
     error.drifting
       ? h("p", { class: "problem" }, `The cost has risen: ${costs}.`)
-      : hint("The cost is not rising.", error.alarms > 0 && ` It raised ${counted(error.alarms, "alarm")} earlier.`),
+      : hint(
+          "The cost is not rising.",
+          error.alarms > 0 && ` It raised ${counted(error.alarms, "alarm")} earlier.`,
+        ),
     inputs.features.length
-      ? table("Shifted inputs", [
-        ["Shifted input", (each) => each.name],
-        ["Usual", (each) => number(each.usual), "number"],
-        ["Recent", (each) => number(each.recent), "number"],
-      ], inputs.features)
+      ? table(
+          "Shifted inputs",
+          [
+            ["Shifted input", (each) => each.name],
+            ["Usual", (each) => number(each.usual), "number"],
+            ["Recent", (each) => number(each.recent), "number"],
+          ],
+          inputs.features,
+        )
       : hint("No input has shifted."),
   ];
 }
@@ -44,24 +60,57 @@ async function watch(place, signal) {
   async function follow() {
     for await (const { event, data } of events(request, signal)) {
       if (event === "end") throw new Error(data.detail);
-      fill(state, statusFigures(data), notes(data.notes), !data.live && hint("This version is frozen now, and learns no more."));
+      fill(
+        state,
+        statusFigures(data),
+        notes(data.notes),
+        !data.live && hint("This version is frozen now, and learns no more."),
+      );
       fill(drift, driftReport(data.drift));
-      if (scoreNames(data.recent).length) chart.add([[data.examples_seen, data.drift.error.recent_cost]]);
+      if (scoreNames(data.recent).length)
+        chart.add([[data.examples_seen, data.drift.error.recent_cost]]);
     }
   }
   follow().catch((error) => fill(state, failure(error)));
-  return [state, card("Cost", hint("The line grows as rows arrive, from here or from any client."), chart.node, curlBox(request)), card("Drift", drift)];
+  return [
+    state,
+    card(
+      "Cost",
+      hint("The line grows as rows arrive, from here or from any client."),
+      chart.node,
+      curlBox(request),
+    ),
+    card("Drift", drift),
+  ];
 }
 
 function teaching(model, reference) {
-  const blank = Object.fromEntries([...model.features, model.target].filter(Boolean).map((name) => [name, null]));
-  const text = h("textarea", { rows: 4, required: true, placeholder: JSON.stringify(blank), spellcheck: "false" });
-  const rows = () => text.value.split("\n").filter((line) => line.trim()).map(parsed);
+  const blank = Object.fromEntries(
+    [...model.features, model.target].filter(Boolean).map((name) => [name, null]),
+  );
+  const text = h("textarea", {
+    rows: 4,
+    required: true,
+    placeholder: JSON.stringify(blank),
+    spellcheck: "false",
+  });
+  const rows = () =>
+    text.value
+      .split("\n")
+      .filter((line) => line.trim())
+      .map(parsed);
   return action({
     label: "Learn",
     fields: field("Rows", text, "One JSON object on each line."),
-    request: () => ({ method: "POST", path: path`v1/models/${reference}/learn`, json: { rows: rows() } }),
-    done: (answer) => (model.live ? hint(`Learned ${counted(answer.learned, "row")}.`) : go(modelLink(referenceOf(answer), "live"))),
+    request: () => ({
+      method: "POST",
+      path: path`v1/models/${reference}/learn`,
+      json: { rows: rows() },
+    }),
+    done: (answer) =>
+      model.live
+        ? hint(`Learned ${counted(answer.learned, "row")}.`)
+        : go(modelLink(referenceOf(answer), "live")),
   });
 }
 
@@ -70,16 +119,28 @@ async function frozenTab(model, signal) {
   const { items } = await call({ path: "v1/algorithms" }, signal);
   const learners = items.filter(({ online }) => online).map(({ name }) => name);
   if (!learners.includes(model.algorithm.name)) {
-    return card("This algorithm cannot learn from a feed", hint(`These can: ${learners.map(title).join(", ")}.`));
+    return card(
+      "This algorithm cannot learn from a feed",
+      hint(`These can: ${learners.map(title).join(", ")}.`),
+    );
   }
   const serving = await call({ path: path`v1/models/${model.name}` }, signal);
   if (serving.version !== model.version) {
     const onward = link(modelLink(referenceOf(serving), "live"), `version ${serving.version}`);
-    return card("This version is frozen", hint("Rows sent to ", h("code", model.name), " go to ", onward, "."));
+    return card(
+      "This version is frozen",
+      hint("Rows sent to ", h("code", model.name), " go to ", onward, "."),
+    );
   }
-  return card("This version is frozen",
-    hint("Teach it a row, and a live version opens from it. Callers of ", h("code", model.name), " then get the live one."),
-    teaching(model, model.name));
+  return card(
+    "This version is frozen",
+    hint(
+      "Teach it a row, and a live version opens from it. Callers of ",
+      h("code", model.name),
+      " then get the live one.",
+    ),
+    teaching(model, model.name),
+  );
 }
 
 export async function liveTab({ model, place, signal }) {

@@ -49,6 +49,9 @@ async function show() {
 addEventListener("hashchange", show);
 // A file dropped beside the target would otherwise replace the page.
 for (const type of ["dragover", "drop"]) {
-  addEventListener(type, (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
+  addEventListener(
+    type,
+    (event) => event.dataTransfer.types.includes("Files") && event.preventDefault(),
+  );
 }
 show();

@@ -21,17 +21,29 @@ export function fairest(metrics) {
 export function headline(metrics) {
   const { split, scores } = fairest(metrics);
   const name = HEADLINES.find((each) => scores[each] != null) ?? scoreNames(scores)[0];
-  return name ? `${title(name)} ${score(scores[name])}${split === "test" ? "" : ` (${split})`}` : score(null);
+  return name
+    ? `${title(name)} ${score(scores[name])}${split === "test" ? "" : ` (${split})`}`
+    : score(null);
 }
 
 export function scoreFigures(scores) {
-  return figures(scoreNames(scores).slice(0, FIGURES_SHOWN).map((name) =>
-    [title(name), score(scores[name]), scores.baseline?.[name] != null && `baseline ${score(scores.baseline[name])}`]));
+  return figures(
+    scoreNames(scores)
+      .slice(0, FIGURES_SHOWN)
+      .map((name) => [
+        title(name),
+        score(scores[name]),
+        scores.baseline?.[name] != null && `baseline ${score(scores.baseline[name])}`,
+      ]),
+  );
 }
 
 export function scoreTable(metrics) {
   const { scores } = fairest(metrics);
-  const sets = SPLITS.filter((split) => split in metrics).map((split) => [title(split), metrics[split]]);
+  const sets = SPLITS.filter((split) => split in metrics).map((split) => [
+    title(split),
+    metrics[split],
+  ]);
   if (!sets.length) sets.push(["All examples", scores]);
   if (scores.baseline) sets.push(["Baseline", scores.baseline]);
   const columns = sets.map(([name, set]) => [name, (metric) => score(set[metric]), "number"]);

@@ -23,13 +23,30 @@ export async function modelView({ id, tab = "overview", signal }) {
   if (!TABS.has(tab)) throw new Error("A model has no such tab.");
   const model = await call({ path: path`v1/models/${id}` }, signal);
   const reference = referenceOf(model);
-  const facts = [title(model.algorithm.name), model.target && `predicts ${model.target}`, !model.live && counted(model.examples_seen, "row")];
-  const retrain = model.training_request &&
-    h("a", { class: "button", href: trainLink(model.training_request.dataset, { model: reference }) }, "Train again");
+  const facts = [
+    title(model.algorithm.name),
+    model.target && `predicts ${model.target}`,
+    !model.live && counted(model.examples_seen, "row"),
+  ];
+  const retrain =
+    model.training_request &&
+    h(
+      "a",
+      { class: "button", href: trainLink(model.training_request.dataset, { model: reference }) },
+      "Train again",
+    );
   return [
-    heading([model.name, " ", versionBadges(model)], { about: facts.filter(Boolean).join(" · "), actions: retrain }),
-    h("nav", { class: "tabs", "aria-label": "Model" }, [...TABS.keys()].map((name) =>
-      h("a", { href: modelLink(id, name), "aria-current": name === tab && "page" }, title(name)))),
+    heading([model.name, " ", versionBadges(model)], {
+      about: facts.filter(Boolean).join(" · "),
+      actions: retrain,
+    }),
+    h(
+      "nav",
+      { class: "tabs", "aria-label": "Model" },
+      [...TABS.keys()].map((name) =>
+        h("a", { href: modelLink(id, name), "aria-current": name === tab && "page" }, title(name)),
+      ),
+    ),
     await TABS.get(tab)({ model, place: path`v1/models/${reference}`, signal }),
   ];
 }

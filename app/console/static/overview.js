@@ -2,8 +2,9 @@
 
 import { curlBox } from "./curl.js";
 import { h } from "./dom.js";
+import { cell } from "./format.js";
 import { fairest, scoreFigures, scoreNames, scoreTable } from "./metrics.js";
-import { card, hint, more, notes } from "./parts.js";
+import { asJson, card, hint, notes } from "./parts.js";
 import { gallery } from "./plots.js";
 
 const SOURCES = {
@@ -12,27 +13,29 @@ const SOURCES = {
   train: "Scored on the training rows only, so new rows may fare worse.",
   live: "Each example was scored before it was learned.",
 };
-const LONGEST_JSON = 20_000;
-
-function asJson(name, value) {
-  const text = JSON.stringify(value, null, 2) ?? "Nothing yet.";
-  const cut = text.length > LONGEST_JSON ? "\n… The curl command below gives all of it." : "";
-  return more(name, h("pre", { tabindex: 0 }, text.slice(0, LONGEST_JSON), cut));
-}
 
 export function overviewTab({ model, place, signal }) {
   const { split, scores } = fairest(model.metrics);
   const scored = scoreNames(scores).length > 0;
+  const positive =
+    model.positive != null && ` Precision and recall speak of “${cell(model.positive)}”.`;
   return [
-    scored ? h("div", { class: "stack tight" }, scoreFigures(scores), hint(SOURCES[split])) : hint("This version has no scores."),
+    scored
+      ? h("div", { class: "stack tight" }, scoreFigures(scores), hint(SOURCES[split], positive))
+      : hint("This version has no scores."),
     notes(model.notes),
     gallery(place, signal, model.features),
-    h("div", { class: "pair" },
+    h(
+      "div",
+      { class: "pair" },
       scored && card("Metrics", scoreTable(model.metrics)),
-      card("Details",
+      card(
+        "Details",
         asJson("What it learned", model.summary),
         asJson("Its settings", model.algorithm),
         asJson("The request that made it", model.request),
-        curlBox({ path: place }))),
+        curlBox({ path: place }),
+      ),
+    ),
   ];
 }

@@ -4,7 +4,7 @@ import { action } from "./action.js";
 import { call, path } from "./api.js";
 import { h } from "./dom.js";
 import { cell, number, percent } from "./format.js";
-import { bars, card, checkbox, field, figures, hint, notes, suggesting } from "./parts.js";
+import { asJson, bars, card, checkbox, field, figures, hint, notes, suggesting } from "./parts.js";
 import { parsed } from "./settings.js";
 
 const MOST_FIELDS = 40;
@@ -25,7 +25,9 @@ async function exampleOf(model, signal) {
   const place = path`v1/datasets/${model.training_request.dataset}`;
   try {
     const { columns } = await call({ path: place }, signal);
-    const { items: [row] } = await call({ path: `${place}/rows`, query: { limit: 1 } }, signal);
+    const {
+      items: [row],
+    } = await call({ path: `${place}/rows`, query: { limit: 1 } }, signal);
     return { columns, row };
   } catch (error) {
     if (error.status === 404) return none;
@@ -38,6 +40,8 @@ function valueOf(text, type) {
   if (text === "") return null;
   if (type === "text") return text;
   const value = parsed(text);
+  // JSON would turn 1e999 into null, which means missing.
+  if (Math.abs(value) === Infinity) return text;
   return ["number", "vector"].includes(type) || JSON.stringify(value) === text ? value : text;
 }
 
@@ -52,11 +56,21 @@ function rowFields(features, { columns, row }) {
     const { type, top = [] } = columns.find((column) => column.name === name) ?? {};
     const given = known.get(name) ?? "";
     const value = typeof given === "object" ? JSON.stringify(given) : String(given);
-    const { input, list } = suggesting({ value, placeholder: "missing" }, top.map((each) => String(each.value)));
+    const { input, list } =
+      type === "text"
+        ? { input: h("textarea", { rows: 4, placeholder: "missing" }, value) }
+        : suggesting(
+            { value, placeholder: "missing" },
+            top.map((each) => String(each.value)),
+          );
     return { node: [field(name, input), list], read: () => [name, valueOf(input.value, type)] };
   });
   return {
-    node: h("div", { class: "fields" }, fields.map(({ node }) => node)),
+    node: h(
+      "div",
+      { class: "fields" },
+      fields.map(({ node }) => node),
+    ),
     read: () => Object.fromEntries(fields.map(({ read }) => read())),
   };
 }
@@ -68,16 +82,25 @@ function greatest(name, entries, options) {
 }
 
 function answerOf(model, answer) {
-  const chances = answer.probabilities?.[0].map((share, index) => [cell(answer.classes[index]), share]);
+  const chances = answer.probabilities?.[0].map((share, index) => [
+    cell(answer.classes[index]),
+    share,
+  ]);
   const [explanation] = answer.explanations ?? [];
   const contributions = explanation?.contributions;
-  return h("div", { class: "card answer" },
+  return h(
+    "div",
+    { class: "card answer" },
     figures([ANSWERS[model.task](model, answer.predictions[0])]),
     greatest("Probabilities", chances, { full: 1, format: percent }),
-    greatest("What made it unusual", answer.unusual_features?.[0]?.map((each) => [each.feature, each.score_drop])),
+    greatest(
+      "What made it unusual",
+      answer.unusual_features?.[0]?.map((each) => [each.feature, each.score_drop]),
+    ),
     contributions && greatest("What moved the score", Object.entries(contributions)),
-    explanation && !contributions && h("pre", { tabindex: 0 }, JSON.stringify(explanation, null, 2)),
-    notes(answer.notes));
+    explanation && !contributions && asJson("Explanation", explanation),
+    notes(answer.notes),
+  );
 }
 
 function recommending(model, place, row) {
@@ -87,9 +110,15 @@ function recommending(model, place, row) {
     beside: true,
     fields: card("Recommend items", field("User", user, "Leave it empty for someone new.")),
     request: () => ({ path: `${place}/recommendations`, query: { user: user.value || null } }),
-    done: ({ items, cold_start }) => h("div", { class: "card" },
-      cold_start && hint("Nothing is known of this user, so anyone would get this list."),
-      items.length ? bars(items.map(({ item, score }) => [cell(item), score])) : hint("No item is left to recommend.")),
+    done: ({ items, cold_start }) =>
+      h(
+        "div",
+        { class: "card" },
+        cold_start && hint("Nothing is known of this user, so anyone would get this list."),
+        items.length
+          ? bars(items.map(({ item, score }) => [cell(item), score]))
+          : hint("No item is left to recommend."),
+      ),
   });
 }
 

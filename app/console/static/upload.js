@@ -13,7 +13,10 @@ const uploading = (query) => ({ method: "POST", path: "v1/datasets", query });
 const openDataset = (dataset) => go(datasetLink(dataset.id));
 
 export function sampleAction() {
-  const request = () => ({ ...uploading({ name: "sample-houses" }), source: { path: "console/sample.csv" } });
+  const request = () => ({
+    ...uploading({ name: "sample-houses" }),
+    source: { path: "console/sample.csv" },
+  });
   return action({ label: "Load the sample", tone: "", request, done: openDataset });
 }
 
@@ -29,18 +32,23 @@ export function uploadZone() {
   const stem = (file) => file.name.replace(/(?<=.)\.\w+$/, "");
   const fileRequest = (file) => ({ ...uploading({ name: stem(file), ...options?.read() }), file });
   const reading = h("details", { class: "quiet" }, h("summary", "Reading options"));
-  const addOptions = () => reading.append(later(optionFields().then((made) => (options = made).node)));
+  const addOptions = () =>
+    reading.append(later(optionFields().then((made) => (options = made).node)));
   reading.addEventListener("toggle", addOptions, { once: true });
   reading.oninput = () => curl.show(fileRequest(EXAMPLE_FILE));
 
   const input = h("input", { type: "file", hidden: true });
   const curl = curlBox(fileRequest(EXAMPLE_FILE));
   const state = h("div", { class: "outcome" });
-  const zone = h("div", { class: "drop" },
+  const zone = h(
+    "div",
+    { class: "drop" },
     h("strong", "Drop a table here"),
     hint("CSV, Excel, Parquet, JSON, MATLAB and more. The format is read from the content."),
     h("button", { class: "primary", onclick: () => input.click() }, "Choose a file"),
-    input, state);
+    input,
+    state,
+  );
 
   async function upload(file) {
     if (!file) return;
