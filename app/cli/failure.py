@@ -16,7 +16,7 @@ class Failure(Exception):
     def __init__(self, detail: str, problem: dict[str, Any] | None = None) -> None:
         super().__init__(detail)
         self.detail = detail
-        self.problem = {"code": self.code} | (problem or {}) | {"detail": detail}
+        self.problem: dict[str, Any] = {"code": self.code} | (problem or {}) | {"detail": detail}
         self.status: int = self.problem.get("status", 0)
 
 

@@ -87,8 +87,8 @@ def notes(answer: Document) -> list[str]:
 
 def _metrics(metrics: Document) -> list[str]:
     columns = {split: metrics[split] for split in _SPLITS if metrics.get(split)}
-    if baseline := next(iter(columns.values()), {}).get("baseline"):
-        columns["baseline"] = baseline
+    if baselines := [scores["baseline"] for scores in columns.values() if "baseline" in scores]:
+        columns["baseline"] = baselines[0]
     names = {
         name: None
         for scores in columns.values()

@@ -1,14 +1,17 @@
+from os import SEEK_END
+from tempfile import TemporaryFile
 from typing import Annotated, Any, Literal
+from urllib.parse import quote
 
 from fastapi import APIRouter, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import FileResponse
+from fastapi.responses import StreamingResponse
 from sqlalchemy import select
-from starlette.background import BackgroundTask
 
 from app.datasets import service
 from app.datasets.schemas import Dataset, UploadOptions
 from app.datasets.upload import Upload, receive
+from app.settings import MEGABYTE
 from app.storage.encoding import new_id
 from app.storage.schema import datasets
 from app.storage.store import Store
@@ -25,6 +28,12 @@ Reference = Annotated[
     str, Path(description="An id, or a name for its newest upload.", examples=["houses"])
 ]
 _MEDIA_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
+_FILE: dict[int | str, dict[str, Any]] = {
+    200: {
+        "description": "CSV or Parquet.",
+        "content": {"application/octet-stream": {"schema": FILE_SCHEMA}},
+    }
+}
 
 
 def _upload_body() -> dict[str, Any]:
@@ -109,23 +118,24 @@ def list_rows(
     return Json({"items": to_rows(table, start, stop), "next_cursor": following})
 
 
-@router.get("/{dataset}/download", response_class=FileResponse)
+@router.get("/{dataset}/download", response_class=StreamingResponse, responses=_FILE)
 def download_dataset(
     dataset: Reference, store: CurrentStore, format: Literal["csv", "parquet"] = "csv"
-) -> FileResponse:
+) -> StreamingResponse:
     """The whole table as a file."""
     from app.tables.export import export_table
 
     row, table = service.load(store, dataset)
-    path = store.blobs.scratch_path()
-    with path.open("wb") as file:
-        export_table(table, format, file)
-    return FileResponse(
-        path,
-        media_type=_MEDIA_TYPES[format],
-        filename=f"{row.name}.{format}",
-        background=BackgroundTask(path.unlink),
-    )
+    # With no name, the file goes as soon as the answer lets go of it, however that ends.
+    file = TemporaryFile(dir=store.blobs.folder)  # noqa: SIM115
+    export_table(table, format, file)
+    headers = {
+        "Content-Length": str(file.seek(0, SEEK_END)),
+        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(row.name, '')}.{format}",
+    }
+    file.seek(0)
+    chunks = iter(lambda: file.read(MEGABYTE), b"")
+    return StreamingResponse(chunks, headers=headers, media_type=_MEDIA_TYPES[format])
 
 
 @router.delete("/{dataset}", status_code=204)

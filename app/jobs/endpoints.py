@@ -1,31 +1,28 @@
 import inspect
 import math
 from collections.abc import AsyncIterator
-from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Depends, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse, ServerSentEvent
-from pydantic import BaseModel, Field
 from sqlalchemy import select
 
 from app.errors import InvalidInput, NotFound
 from app.jobs import queue
 from app.jobs.contract import Inputs, JobRequest
 from app.jobs.registry import KINDS
+from app.jobs.schemas import JOBS, AnyJob, JobPage, Status
 from app.jobs.watch import JobWatch
 from app.storage.encoding import to_json
 from app.storage.schema import jobs
 from app.storage.store import UNFINISHED, Store
 from app.web.idempotency import KeyHeader, RequestKey, earlier_answer, once, request_key
-from app.web.problems import Problem
-from app.web.responses import Json, Page, Paging
+from app.web.responses import Json, Paging
 from app.web.state import CurrentStore
 
 router = APIRouter(prefix="/v1/jobs", tags=["Jobs"])
 
-Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 Wait = Annotated[
     float,
     Query(
@@ -37,23 +34,8 @@ Wait = Annotated[
 ]
 
 
-class Job(BaseModel):
-    id: str
-    kind: str
-    status: Status
-    progress: float = Field(description="From 0 to 1.")
-    cost: float | None = Field(description="The latest cost of the model being fitted.")
-    error: Problem | None
-    result: dict[str, Any] | None
-    request: dict[str, Any]
-    created_at: datetime
-    started_at: datetime | None
-    finished_at: datetime | None
-
-
-_NOT_ENDED: dict[int | str, dict[str, Any]] = {
-    202: {"model": Job, "description": "The job has not ended yet; `Location` says where to ask."}
-}
+def _not_ended(job: Any) -> dict[int | str, dict[str, Any]]:
+    return {202: {"model": job, "description": "Not ended yet; `Location` says where to ask."}}
 
 
 async def _watch(request: Request) -> JobWatch:
@@ -108,8 +90,8 @@ def _add_submit_route(kind: type[JobRequest]) -> None:
         f"/{kind.kind}",
         name=f"submit_{kind.kind}_job",
         description=inspect.getdoc(kind),
-        response_model=Job,
-        responses=_NOT_ENDED,
+        response_model=JOBS[kind.kind],
+        responses=_not_ended(JOBS[kind.kind]),
     )(submit)
 
 
@@ -117,7 +99,7 @@ for _kind in KINDS.values():
     _add_submit_route(_kind)
 
 
-@router.get("", response_model=Page[Job])
+@router.get("", response_model=JobPage)
 def list_jobs(store: CurrentStore, paging: Paging, status: Status | None = None) -> Json:
     """Newest first."""
     query = select(jobs).where(jobs.c.status == status) if status else select(jobs)
@@ -125,7 +107,7 @@ def list_jobs(store: CurrentStore, paging: Paging, status: Status | None = None)
         return paging.newest_first(connection, query, jobs.c.position, queue.describe)
 
 
-@router.get("/{job_id}", response_model=Job, responses=_NOT_ENDED)
+@router.get("/{job_id}", response_model=AnyJob, responses=_not_ended(AnyJob))
 async def get_job(job_id: str, watch: Watch, wait: Wait = 0) -> Json:
     """A job's state, with its result or error once it has ended."""
     async for job in watch.follow(job_id, wait):
@@ -154,7 +136,7 @@ async def follow_job(
     yield ServerSentEvent(event="end", raw_data=to_json(queue.describe(job)).decode())
 
 
-@router.post("/{job_id}/cancel", response_model=Job)
+@router.post("/{job_id}/cancel", response_model=AnyJob)
 def cancel_job(job_id: str, store: CurrentStore) -> Json:
     """Stop a job; nothing of it is stored. One that has already ended stays as it is."""
     queue.cancel(store, job_id)

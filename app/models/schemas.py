@@ -4,6 +4,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from app.ml.legend import Task
+from app.models.metrics import SplitMetrics
 from app.tables.table import Label
 
 
@@ -21,7 +22,7 @@ class ListedVersion(BaseModel):
     target: str | None
     classes: list[Label] | None
     positive: Label | None
-    metrics: dict[str, Any]
+    metrics: SplitMetrics
     examples_seen: int
     notes: list[str]
     request: dict[str, Any] = Field(description="The request that made it.")

@@ -69,7 +69,8 @@ def configure_logs(level: str) -> None:
     for name in _TRUSTED_LOGGERS:
         logging.getLogger(name).setLevel(level.upper())
     sys.excepthook = lambda _, error, __: _uncaught(error)
-    sys.unraisablehook = threading.excepthook = lambda failure: _uncaught(failure.exc_value)
+    sys.unraisablehook = lambda failure: _uncaught(failure.exc_value)
+    threading.excepthook = lambda failure: _uncaught(failure.exc_value)
     warnings.showwarning = lambda _, category, filename, lineno, *rest: log(
         logging.WARNING, category.__name__, at=f"{filename}:{lineno}"
     )
