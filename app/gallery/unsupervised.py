@@ -95,7 +95,9 @@ def _clusters(model: StoredModel, x: str | None = None, y: str | None = None) ->
         else view.last[None]
     )
     clusters = model.fitted.predict(model.sample.table).values
-    return view.chart(f"{len(view.last):,} clusters by {model.version.algorithm}", clusters, path)
+    return view.chart(
+        f"Clusters by {model.version.algorithm} (k = {len(view.last):,})", clusters, path
+    )
 
 
 def _cluster_frames(
@@ -111,7 +113,9 @@ def _cluster_frames(
     )
     for end in sorted(set(map(int, ends))):
         clusters = Nearest(view.features.as_prepared(view.path[end - 1])).to(view.X)
-        yield view.chart(f"k-means: position {end} of {count}", clusters, view.path[:end])
+        # The start comes twice so that the first frame has a path, and so the same key and layout.
+        so_far = view.path[[0, *range(end)]]
+        yield view.chart(f"k-means: position {end} of {count}", clusters, so_far)
 
 
 def _dendrogram(model: StoredModel) -> Chart:

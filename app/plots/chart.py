@@ -70,7 +70,7 @@ class Chart:
     def _add_words(self) -> None:
         inches = self.figure.get_figwidth()
         title = short(self.title, int(inches * _TITLE_LETTERS_PER_INCH))
-        self.figure.suptitle(title, x=0.012, ha="left", size=12, weight="bold")
+        self.figure.suptitle(title, x=0.012, ha="left", size=13)
         if self.notes:
             text = textwrap.fill(" ".join(self.notes), int(inches * _NOTE_LETTERS_PER_INCH))
             self.figure.supxlabel(text, x=0.012, ha="left", size=8.5, color=GREY)
