@@ -24,7 +24,7 @@ _SECONDS_TO_START = 120
 
 @contextmanager
 def fitserve():
-    with tempfile.TemporaryDirectory() as folder, Service(folder) as service:
+    with tempfile.TemporaryDirectory() as folder, Service(folder, log_level="warning") as service:
         yield service
 
 

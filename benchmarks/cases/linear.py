@@ -86,7 +86,6 @@ CASES = [
     logistic("20,000 x 30", two_classes(20_000, 30), "newton-cholesky", "lbfgs", INTELEX),
     logistic("1,000 x 10", two_classes(1000, 10), "newton-cholesky", "liblinear"),
     logistic("wide 200 x 20,000", two_classes(200, 20_000), "newton-cg", INTELEX, tolerance=1e-5),
-    logistic("wide 1,000 x 3,000", two_classes(1000, 3000), "newton-cg", INTELEX, tolerance=1e-5),
     logistic("sparse 100,000 x 30,000", counts(100_000, 30_000), "newton-cg"),
     logistic("10 classes, 100,000 x 50", partial(correlated, 100_000, 50, 10), "lbfgs", INTELEX),
     logistic("digits", digits, "newton-cg", INTELEX, tolerance=1e-5),

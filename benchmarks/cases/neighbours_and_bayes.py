@@ -43,7 +43,8 @@ def bayes(name, make_data, distribution):
 
 CASES = [
     knn("heart 216 x 13", heart, "scikit-learn", "faiss"),
-    knn("200k x 50, 5k queries", partial(clouds, 200_000, 50), "scikit-learn", INTELEX, "faiss"),
+    # Plain scikit-learn is left out of large dense searches, where intelex is well ahead of it.
+    knn("200k x 50, 5k queries", partial(clouds, 200_000, 50), INTELEX, "faiss"),
     knn(
         "200k x 4, 5k queries", partial(clouds, 200_000, 4), "scikit-learn, threaded tree", INTELEX
     ),

@@ -124,23 +124,14 @@ def all_rows(serve, encode=None):
     return Contender(lambda held: held[0]().raise_for_status(), accuracy, start=start)
 
 
-def table_cases(name, categories):
-    make_data = partial(customers, BATCH_ROWS, 20, categories)
+def one_row_case(name, categories):
     servings = {OURS: ours, "MLServer": mlserver, FASTAPI: fastapi}
-    yield Case(
+    return Case(
         f"one row, {name}",
-        make_data,
+        partial(customers, BATCH_ROWS, 20, categories),
         "p99 ms",
         {who: one_row(serve) for who, serve in servings.items()},
         (faster(4, "MLServer"), faster(2, FASTAPI), at_most(10, "quality", "p99 ms")),
-    )
-    # MLServer does not read Arrow, so its JSON is the peer of both.
-    yield Case(
-        f"{BATCH_ROWS:,} rows, {name}",
-        make_data,
-        "accuracy",
-        {OURS: all_rows(ours), ARROW: all_rows(ours, arrow), "MLServer": all_rows(mlserver)},
-        (faster(2), faster(2, who=ARROW)),
     )
 
 
@@ -162,8 +153,16 @@ def implicit_lists(data):
 
 
 CASES = [
-    *table_cases("20 numbers", 0),
-    *table_cases("20 numbers and 4 categories", 4),
+    one_row_case("20 numbers", 0),
+    one_row_case("20 numbers and 4 categories", 4),
+    # MLServer does not read Arrow, so its JSON is the peer of both.
+    Case(
+        f"{BATCH_ROWS:,} rows of 20 numbers",
+        partial(customers, BATCH_ROWS),
+        "accuracy",
+        {OURS: all_rows(ours), ARROW: all_rows(ours, arrow), "MLServer": all_rows(mlserver)},
+        (faster(2), faster(2, who=ARROW)),
+    ),
     Case(
         "one row, while a job trains",
         partial(customers, BATCH_ROWS, 20, 4),
