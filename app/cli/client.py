@@ -25,6 +25,8 @@ _CHUNK_BYTES = 2**20
 
 def path_of(collection: str, name: str, *rest: str) -> str:
     """Dots are escaped too, or the name `..` would lead to another path."""
+    if not name or "/" in name or not name.isprintable():
+        raise Failure(f'There is no "{name}" among the {collection}.', {"status": 404})
     return "/".join(["/v1", collection, quote(name, safe="@").replace(".", "%2E"), *rest])
 
 
@@ -44,10 +46,10 @@ class Client:
         except httpx.InvalidURL as error:
             raise Failure(f"FITSERVE_URL is not an address such as {DEFAULT_URL}.") from error
         self.url = str(url.copy_with(username=None, password=None)).rstrip("/")
+        is_local = url.host in _LOOPBACK
+        self.identity = f"localhost:{url.port}{url.path}" if is_local else self.url
         # A proxy cannot reach this machine's loopback.
-        self._http = httpx.Client(
-            base_url=url, timeout=_TIMEOUT, trust_env=url.host not in _LOOPBACK
-        )
+        self._http = httpx.Client(base_url=url, timeout=_TIMEOUT, trust_env=not is_local)
 
     def call(self, method: str, path: str, key: str | None = None, **request: Any) -> Document:
         headers = {"Idempotency-Key": key} if key else {}

@@ -47,6 +47,8 @@ def _connected(as_json: bool) -> Iterator["Client"]:
         failure = error
     except KeyboardInterrupt:
         failure = Interrupted("Interrupted.")
+    except UnicodeEncodeError:
+        failure = Failure("An argument, or the terminal, is not UTF-8. Set LANG=C.UTF-8.")
     except BrokenPipeError:
         raise  # Typer ends quietly, as `fitserve list jobs | head` should.
     except OSError as error:
@@ -134,7 +136,7 @@ def predict(
     printing = output == actions.STANDARD_STREAM
     if printing and as_json:
         raise typer.BadParameter("--json describes the result, so the rows need an --output.")
-    if not printing and (output.suffix.lower() not in (".csv", ".parquet")):
+    if not printing and output.suffix.lower() not in (".csv", ".parquet"):
         raise typer.BadParameter("The name of the output ends in .csv or .parquet.")
     if not output.parent.is_dir():
         raise typer.BadParameter("The folder of the output does not exist.")
@@ -144,7 +146,7 @@ def predict(
             for note in result["notes"]:
                 remark(f"Note: {note}")
         else:
-            done = f"Wrote {result['rows']:,} rows to {output}."
+            done = f"Wrote {reports.counted_rows(result['rows'])} to {output}."
             _show(as_json, result, [done, *reports.notes(result)])
 
 
@@ -184,11 +186,12 @@ def feed(
         actions.create_if_absent(client, model, request)
         is_pipe = source == actions.STANDARD_STREAM or not source.is_file()
         origin = "-" if is_pipe else str(source.resolve())
-        path = checkpoint or default_path(client.url, model, origin)
+        path = checkpoint or default_path(client.identity, model, origin)
         with held(path) as place, progress_bar("Feeding") as show:
             feeder = Feed(client, model, place, options, patience, in_doubt)
             feeder.recover(resume, is_pipe)
-            batches = Batches(file, batch_bytes, int(dict(options).get("skip", 0)))
+            skip = dict(options).get("skip", "")
+            batches = Batches(file, batch_bytes, int(skip) if skip.isdecimal() else 0)
             result = feeder.run(batches, size_of(file), show)
         _show(as_json, result, reports.feeding(result))
 
@@ -196,7 +199,9 @@ def feed(
 @cli.command()
 def diagnose(
     model: Model,
-    apply: Annotated[bool, typer.Option("--apply", help="Train on the best advice.")] = False,
+    apply: Annotated[
+        int | None, typer.Option(min=1, metavar="NUMBER", help="Train on this advice; 1 is best.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Say why a model falls short, and what to try."""
@@ -205,11 +210,13 @@ def diagnose(
     with _connected(as_json) as client:
         result = client.run_job("diagnose", {"model": model}, "Diagnosing")
         lines = list(reports.diagnosis(result))
-        if result["advice"] and apply:
-            result["applied"] = actions.train(client, result["advice"][0]["request"])
+        if apply and apply <= len(result["advice"]):
+            result["applied"] = actions.train(client, result["advice"][apply - 1]["request"])
             lines += ["", *actions.training_report(client, result["applied"])]
+        elif apply:
+            lines += ["", f"There is no advice {apply}, so nothing was trained."]
         elif result["advice"]:
-            lines += ["", f"Next: fitserve diagnose {model} --apply"]
+            lines += ["", f"Next: fitserve diagnose {model} --apply 1"]
         _show(as_json, result, lines)
 
 

@@ -25,6 +25,10 @@ _LISTED = {
 }
 
 
+def counted_rows(count: int) -> str:
+    return "1 row" if count == 1 else f"{count:,} rows"
+
+
 def listing(kind: str, items: list[Document]) -> list[str]:
     if not items:
         return [f"There are no {kind}."]
@@ -34,7 +38,7 @@ def listing(kind: str, items: list[Document]) -> list[str]:
 
 
 def dataset(uploaded: Document) -> Iterator[str]:
-    yield f"Stored {uploaded['name']}: {uploaded['rows']:,} rows."
+    yield f"Stored {uploaded['name']}: {counted_rows(uploaded['rows'])}."
     rows = [[each["name"], each["type"], each["missing"]] for each in uploaded["columns"]]
     yield from _section(["column", "type", "missing"], rows)
     yield from notes(uploaded)
@@ -43,7 +47,8 @@ def dataset(uploaded: Document) -> Iterator[str]:
 def training(result: Document, model: Document) -> Iterator[str]:
     name = f"{result['model']}@{result['version']}"
     target = f" to predict {model['target']}" if model["target"] else ""
-    yield f"Trained {name}: {result['algorithm']} on {model['examples_seen']:,} rows{target}."
+    rows = counted_rows(model["examples_seen"])
+    yield f"Trained {name}: {result['algorithm']} on {rows}{target}."
     yield from _metrics(result["metrics"])
     yield from _confusion(result["metrics"].get("test", {}))
     yield from _learned(model["summary"])
@@ -73,7 +78,7 @@ def diagnosis(result: Document) -> Iterator[str]:
 
 def feeding(result: Document) -> Iterator[str]:
     yield (
-        f"{result['model']}@{result['version']} learned {result['learned']:,} rows, "
+        f"{result['model']}@{result['version']} learned {counted_rows(result['learned'])}, "
         f"and has seen {result['examples_seen']:,}."
     )
     rows = [[key, value, result["recent"].get(key)] for key, value in result["metrics"].items()]

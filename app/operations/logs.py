@@ -14,7 +14,7 @@ from typing import Any
 
 from app.storage.encoding import timestamp, to_json
 
-request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
+request_id: ContextVar[bytes] = ContextVar("request_id", default=b"")
 job_id: ContextVar[str | None] = ContextVar("job_id", default=None)
 
 _TRUSTED_LOGGERS = ("fitserve", "uvicorn.error")
@@ -34,7 +34,7 @@ class JsonLines(logging.Formatter):
             "message": record.getMessage().strip() if is_trusted else f"Message from {record.name}",
             "at": None if is_trusted else f"{record.pathname}:{record.lineno}",
             "process": record.process,
-            "request_id": request_id.get(),
+            "request_id": request_id.get().decode() or None,
             "job_id": job_id.get(),
             **getattr(record, "fields", {}),
             "errors": _causes(record.exc_info[1]) if record.exc_info else None,

@@ -24,7 +24,7 @@ class Observed:
 
     def __init__(self, app: ASGIApp, counts: RequestCounts) -> None:
         self._app, self._counts = app, counts
-        self._ids = map(f"{secrets.token_hex(6)}-{{}}".format, itertools.count(1))
+        self._ids = map(f"{secrets.token_hex(6)}-%d".encode().__mod__, itertools.count(1))
         self._logs_all = logger.isEnabledFor(logging.DEBUG)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -34,7 +34,7 @@ class Observed:
         started, status = perf_counter(), _NO_ANSWER
         for name, value in scope["headers"]:
             if name == _HEADER and _PLAIN_ID.fullmatch(value):
-                own_id = value.decode()
+                own_id = value
                 break
         else:
             own_id = next(self._ids)
@@ -44,7 +44,7 @@ class Observed:
             nonlocal status
             if "status" in message:
                 status = message["status"]
-                message["headers"] = [*message["headers"], (_HEADER, own_id.encode())]
+                message["headers"] = [*message["headers"], (_HEADER, own_id)]
             return send(message)
 
         try:
