@@ -14,6 +14,7 @@ from app.gallery.plot import Plot, PlotQuery
 from app.jobs import queue
 from app.models.live import live_models
 from app.models.references import Reference, resolve
+from app.web.openapi import FILE_SCHEMA
 from app.web.responses import Json, Page, whole_page
 from app.web.state import CurrentStore
 
@@ -22,6 +23,8 @@ router = APIRouter(prefix="/v1", tags=["Plots"])
 Catalogue = Callable[[], Iterable[Plot]]
 
 _MEDIA_TYPES = {"svg": "image/svg+xml", "png": "image/png", "gif": "image/gif"}
+# Client generators drop an answer that has only image types.
+_DOCUMENTED = ("application/octet-stream", *_MEDIA_TYPES.values())
 # One figure is drawn at a time, and those that wait must not use up the requests' threads.
 _EASEL = ThreadPoolExecutor(1, thread_name_prefix="plots")
 
@@ -96,7 +99,7 @@ def _add_routes(owner: str, path: str, find: Callable[..., Any], example: str) -
         name=f"draw_{owner}_plot",
         description="One of the listed plots, as an image.",
         response_class=Response,
-        responses={200: {"content": {media_type: {} for media_type in _MEDIA_TYPES.values()}}},
+        responses={200: {"content": {each: {"schema": FILE_SCHEMA} for each in _DOCUMENTED}}},
     )(draw_plot)
 
 
