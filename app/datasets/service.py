@@ -1,6 +1,7 @@
 """Stored datasets: a row that describes each, and a blob that holds its table."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -30,8 +31,11 @@ class StagedDataset:
 def stage(store: Store, table: Table, notes: list[str], detected: dict[str, Any]) -> StagedDataset:
     from app.tables.profile import profile
 
-    document = {"rows": table.rows, "notes": notes, "detected": detected, "columns": profile(table)}
-    return StagedDataset(store.blobs.put(partial(write_table, table)), document)
+    with ThreadPoolExecutor(1) as pool:  # to work while the disk syncs
+        columns = pool.submit(profile, table)
+        blob = store.blobs.put(partial(write_table, table))
+    document = {"rows": table.rows, "notes": notes, "detected": detected}
+    return StagedDataset(blob, document | {"columns": columns.result()})
 
 
 def find(connection: Connection, reference: str) -> Row[Any]:

@@ -8,9 +8,10 @@ import numpy as np
 
 from app.errors import InvalidInput, quoted
 from app.tables.convert import shown
-from app.tables.numbers import proven_sides
+from app.tables.numbers import UNREADABLE, number_readings, proven_sides
 from app.tables.raw import Coded, Raw, cell_at, without_unit
 from app.tables.table import Column, DateOrder, DecimalMark, Table, number_label
+from app.tables.words import has_no_value
 
 _DECIMALS: tuple[DecimalMark, DecimalMark] = (".", ",")
 _ORDERS: tuple[DateOrder, DateOrder] = ("month_first", "day_first")
@@ -41,6 +42,21 @@ def settle(raw: Raw, columns: list[Column]) -> list[Column]:
             update["missing"] = [*column.missing, *raw.origin.missing]
         settled.append(column.model_copy(update=update) if update else column)
     return settled
+
+
+def with_decimal(raw: Raw) -> Raw:
+    """For columns that have no types yet: with the decimal mark of those that hold only numbers."""
+    kinds = (
+        isinstance(cells, Coded)
+        and all(has_no_value(cell) or number_readings(cell) != UNREADABLE for cell in cells.values)
+        for cells in raw.columns
+    )
+    columns = [
+        Column(name=name, type="number" if is_numbers else "category")
+        for name, is_numbers in zip(raw.names or [], kinds, strict=True)
+    ]
+    marks = {column.decimal for column in settle(raw, columns) if column.decimal}
+    return replace(raw, origin=replace(raw.origin, decimal=marks.pop())) if len(marks) == 1 else raw
 
 
 def sign_notes(raw: Raw, columns: list[Column]) -> Iterator[str]:

@@ -92,7 +92,7 @@ def _with_lower_rows(
 ) -> tuple[list[str], int]:
     """The names, and how many of the first rows still belong to the header."""
     for below in range(_MOST_LOWER_HEADERS):
-        if _continues_names(names, body[below:]):
+        if _continues_names(names, body[below:]) or (below and _names_index(names, body[below:])):
             names = _joined(names, _names(body[below], []))
             note = "The header has several rows, which were read as one."
         elif _starts_with_units(body[below:], for_model):
@@ -111,8 +111,6 @@ def _continues_names(names: list[str], body: Grid) -> bool:
     named = [at for at, name in enumerate(lower) if name]
     if not any(not names[at] or names.count(names[at]) > 1 for at in named):
         return False
-    if all(not names[at] for at in named):  # as pandas names its index, on a row of its own
-        return len(named) < len(names) and all(is_word(lower[at]) for at in named)
     columns = zip(lower, zip_longest(*body[1:_TYPED_ROWS]), strict=False)
     heads = [
         not any(map(_is_year, below)) if _is_year(name) else _heads_values(name, below)
@@ -120,6 +118,15 @@ def _continues_names(names: list[str], body: Grid) -> bool:
         if is_word(name) or _is_year(name)
     ]
     return len(heads) == len(named) and sum(heads) > 1
+
+
+def _names_index(names: list[str], body: Grid) -> bool:
+    """Under a header of several rows, pandas names its index on one more."""
+    if len(body) < 2 or len(body[0]) != len(names):
+        return False
+    return all(
+        is_blank(cell) if name else is_word(cell) for name, cell in zip(names, body[0], strict=True)
+    )
 
 
 def _is_year(cell: Any) -> bool:
@@ -132,7 +139,7 @@ def _joined(upper: list[str], lower: list[str]) -> list[str]:
         return lower
     groups: Iterable[str] = accumulate(upper, lambda group, name: name or group)
     return [
-        f"{group} {name}".strip() if name else own
+        f"{group} {name}".strip() if name not in ("", own) else own
         for own, group, name in zip(upper, groups, lower, strict=True)
     ]
 

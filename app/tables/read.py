@@ -9,7 +9,7 @@ from app.arrays import dense
 from app.errors import InvalidInput, did_you_mean
 from app.tables.bind import empty_table, fill, matching_names
 from app.tables.combine import assemble
-from app.tables.conventions import marker_notes, settle, sign_notes
+from app.tables.conventions import marker_notes, settle, sign_notes, with_decimal
 from app.tables.convert import convert
 from app.tables.gaps import with_empty_records
 from app.tables.infer import infer
@@ -18,7 +18,13 @@ from app.tables.options import ReadOptions
 from app.tables.raw import Cells, Coded, Origin, Raw, coded, is_vectors
 from app.tables.request import Request, Source, default_name
 from app.tables.table import Column, Schema, Table
-from app.tables.tidy import distinct_names, is_empty, with_names, without_extra_rows
+from app.tables.tidy import (
+    distinct_names,
+    has_row_numbers,
+    is_empty,
+    with_names,
+    without_extra_rows,
+)
 
 _MOST_NOTES = 30
 
@@ -72,7 +78,11 @@ def read_raw(source: Source, options: ReadOptions, answered: bool = False) -> Ra
     options = options.model_copy(update={"header": options.header is not False})
     raw = _tidy(_read(source, Request(options, answered=answered)))
     raw = with_empty_records(raw, len(raw.columns))
-    return replace(raw, names=distinct_names(_given_names(raw)))
+    names = distinct_names(_given_names(raw))
+    first = int(has_row_numbers(raw))
+    if first:
+        raw.notes.append("Left out the first column, which has no name and numbers the rows.")
+    return with_decimal(replace(raw, names=names[first:], columns=raw.columns[first:]))
 
 
 def _read(source: Source, request: Request) -> Raw:

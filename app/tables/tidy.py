@@ -143,6 +143,14 @@ def is_empty(cells: Cells) -> bool:
     return cells.ndim == 1 and bool(np.isnan(cells[0]) and np.isnan(cells).all())
 
 
+def has_row_numbers(raw: Raw) -> bool:
+    """Whether the first column is an index as pandas and R write it: whole numbers, and no name."""
+    cells = raw.columns[0]
+    if not raw.names or raw.names[0] or not any(raw.names) or isinstance(cells, Coded):
+        return False
+    return isinstance(cells, np.ndarray) and bool((cells == np.floor(cells)).all())
+
+
 def with_names(raw: Raw) -> Raw:
     """With a distinct name for each column, and without the empty columns that have none."""
     given = [name.strip() for name in raw.names] if raw.names else []

@@ -306,3 +306,10 @@ def test_compressed_columns_are_read_within_the_unpacked_limit(api, kind, monkey
     for column in (pa.array([b"x" * 2**22]), long, long.dictionary_encode()):
         with pytest.raises(TooLarge, match="unpacks"):
             read_table(packed(pa.table({"a": column}), kind), ReadOptions())
+
+
+def test_cells_merged_down_a_column_fill_their_rows(api):
+    frame = pd.DataFrame({"city": ["Oslo", "Oslo", "Lima"], "shop": list("abc"), "n": [1, 2, 3]})
+    file = io.BytesIO()
+    frame.set_index(["city", "shop"]).to_excel(file)
+    assert rows_of(api, file.getvalue()) == frame.to_dict("records")

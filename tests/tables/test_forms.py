@@ -55,7 +55,7 @@ LAYOUTS = {
     "dashes for units": PLAIN.replace("rooms\n", "rooms\n,$,-\n"),
     "ruled header": PLAIN.replace("rooms\n", "rooms\n---,---,---\n").replace(",", "|"),
     "groups over the header": "Place,Figures,Figures\n" + PLAIN,
-    "names on two rows": PLAIN.replace("city,price,rooms", ",price,rooms\ncity,,"),
+    "names on two rows": PLAIN.replace("city,price,rooms", ",Figures,\ncity,price,rooms"),
     "units and descriptions": PLAIN.replace(
         "rooms\n", "rooms\nWhere,How much,How many\n,EUR,count\n"
     ),

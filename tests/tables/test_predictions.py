@@ -221,3 +221,9 @@ def test_a_unit_may_be_repeated_or_left_off_but_not_changed():
         from_rows([["500 g", 1]], schema)
     with pytest.raises(InvalidInput, match='is in "g"'):
         conform(uploaded("w,n\n500 g,1\n20 g,2"), schema)
+
+
+def test_a_feed_leaves_out_row_numbers_and_refuses_a_doubtful_comma():
+    assert read_raw(b",a,y\n7,1,2\n3,3,4\n", ReadOptions()).names == ["a", "y"]
+    with pytest.raises(InvalidInput, match="decimal=comma"):
+        read_raw(b"a;y\n1,500;2\n2,500;4\n", ReadOptions())

@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from lzma import LZMAError
 
 import polars as pl
@@ -30,7 +31,7 @@ Reader = Callable[[Source, Request], Raw]
 _BINARY_READERS: dict[str, Reader] = {
     "xlsx": read_spreadsheet,
     "xls": read_spreadsheet,
-    "ods": read_spreadsheet,
+    "ods": partial(read_spreadsheet, merges=False),
     "parquet": read_parquet,
     "arrow": read_arrow,
     "mat": read_matlab,

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
-from python_calamine import CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from app.errors import InvalidInput, did_you_mean, quoted
 from app.tables.formats.archives import opened
@@ -19,10 +19,11 @@ _COVER_ROWS = 8  # a sheet this short may only introduce the next
 _LAST_CELL = re.compile(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
 
 
-def read_spreadsheet(source: Source, request: Request) -> Raw:
+def read_spreadsheet(source: Source, request: Request, merges: bool = True) -> Raw:
+    """`merges` says whether calamine can list this format's merged cells."""
     _check_stated_sizes(source)
     with opened(source) as file, CalamineWorkbook.from_filelike(file) as workbook:
-        name, rows, others = _chosen_sheet(workbook, request.options.sheet)
+        name, rows, others = _chosen_sheet(workbook, request.options.sheet, merges)
     above = request.options.skip or 0
     used = [(at, row) for at, row in enumerate(rows) if at >= above and row.count("") < len(row)]
     grid = [[_cell(cell) for cell in row] for _, row in used]
@@ -47,7 +48,7 @@ def _check_stated_sizes(source: Source) -> None:
 
 
 def _chosen_sheet(
-    workbook: CalamineWorkbook, wanted: str | None
+    workbook: CalamineWorkbook, wanted: str | None, merges: bool
 ) -> tuple[str, list[list[Any]], list[str]]:
     """The named sheet, or else the first that holds a table; its rows; and the other sheets."""
     names = workbook.sheet_names
@@ -64,12 +65,21 @@ def _chosen_sheet(
         visible = [each.name for each in shown] or names
     sheets = []
     for name in visible:
-        sheets.append(workbook.get_sheet_by_name(name, load_merged_cells=False))
+        sheets.append(workbook.get_sheet_by_name(name, load_merged_cells=merges))
         if sheets[-1].height > _COVER_ROWS and sheets[-1].width > 1:
             break
     sheet = max(sheets, key=lambda each: (each.width > 1, each.height * each.width))
     others = [name for name in visible if name != sheet.name]
-    return sheet.name, sheet.to_python(skip_empty_area=False), others
+    return sheet.name, _rows(sheet, merges), others
+
+
+def _rows(sheet: CalamineSheet, merges: bool) -> list[list[Any]]:
+    """A cell that is merged down its column holds for each of those rows."""
+    rows = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, right) in (merges and sheet.merged_cell_ranges) or ():
+        for row in rows[top + 1 : bottom + 1] if left == right else ():
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
 
 
 def _cell(cell: Any) -> Any:
