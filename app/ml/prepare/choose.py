@@ -13,6 +13,7 @@ from app.arrays import Integers, Vector
 from app.errors import quoted
 from app.ml.legend import Target
 from app.ml.run import Run
+from app.tables.request import default_name
 from app.tables.table import Table
 
 _SAMPLED_ROWS = 1000
@@ -102,7 +103,7 @@ def _is_identifier(
 ) -> bool:
     column = table.schema.by_name[name]
     words = " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
-    named = bool(_ID_NAME.fullmatch(words)) or name == "#"
+    named = bool(_ID_NAME.fullmatch(words)) or name == "#" or _is_unnamed_index(table, name)
     if column.type == "category":
         distinct = len(column.levels)
         return (
@@ -125,6 +126,14 @@ def _is_identifier(
     # A mere counter may well be a time or a dose, so it goes only if it tells nothing.
     suspect = bool(_SERIAL_NAME.fullmatch(words)) or _is_counter(table.values(name))
     return suspect and (y is None or not _is_related(values, y[sample], target))
+
+
+def _is_unnamed_index(table: Table, name: str) -> bool:
+    """pandas and R write their row numbers first, under a header that gives them no name."""
+    if name != default_name(0) or table.schema.by_name[name].type != "number":
+        return False
+    has_header = default_name(1) not in (*table.slots, *table.texts, *table.vectors)
+    return has_header and not _YEARS[0] <= table.values(name).min() <= _YEARS[1]
 
 
 def _is_counter(values: Vector) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import scipy
 
-from app.arrays import Array, Design, Integers, Matrix, Vector, dense
+from app.arrays import Array, Design, Integers, Matrix, Vector
 from app.ml.kernel import kernel
 from app.ml.prepare.statistics import read_only
 from app.ml.stored import Stored
@@ -43,7 +43,10 @@ class SparseStep(Stored, ABC):
     def entries(self, table: Table, rows: Integers) -> Entries: ...
 
     def matrix(self, table: Table, rows: Integers) -> Matrix:
-        return dense(side_by_side([self.entries(table, rows)]))
+        values, columns, starts, counts, width = self.entries(table, rows)
+        matrix = np.zeros((len(rows), width))
+        _scatter(read_only(values), read_only(columns), starts, counts, matrix)
+        return matrix
 
 
 def side_by_side(parts: Sequence[Entries]) -> Design:
@@ -75,3 +78,12 @@ def _append(
             all_values[cursor + entry] = values[start + entry]
             all_columns[cursor + entry] = columns[start + entry] + shift
         cursors[row] += counts[row]
+
+
+@kernel
+def _scatter(
+    values: Vector, columns: Array, starts: Integers, counts: Integers, matrix: Matrix
+) -> None:
+    for row in range(len(counts)):
+        for entry in range(starts[row], starts[row] + counts[row]):
+            matrix[row, columns[entry]] = values[entry]

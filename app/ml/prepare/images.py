@@ -1,6 +1,7 @@
 """Synthetic copies of images: a random shift, a rotation and a smooth distortion in one warp."""
 
 import math
+import re
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -14,43 +15,68 @@ from app.ml.stored import Stored
 from app.tables.table import Schema, Table
 
 _KNOTS = 4  # along each side: the distortion is drawn at these and interpolated between them
+_FEWEST_PIXELS = 9
+_DIGITS = re.compile(r"\d+")
+
+
+def pixel_columns(schema: Schema, settings: AugmentSettings | None) -> list[str]:
+    """The dense vector that holds the images, or else the most number columns named alike."""
+    if settings is None:
+        return []
+    vectors = [each.name for each in schema.columns if each.width and not each.sparse]
+    if settings.column in vectors or (settings.column is None and len(vectors) == 1):
+        return [settings.column or vectors[0]]
+    families: dict[str, list[str]] = {}
+    for name in schema.numbers:
+        families.setdefault(_DIGITS.sub("", name), []).append(name)
+    pixels = max(families.values(), key=len, default=[])
+    if settings.column or vectors or len(pixels) < _FEWEST_PIXELS:
+        raise InvalidInput(
+            "prepare.augment needs pixels, in a dense vector or in number columns named alike "
+            "(pixel1, pixel2, …). "
+            + (f"Set its `column` to one of {quoted(vectors)}." if vectors else "Upload them so.")
+        )
+    return pixels
 
 
 @dataclass(frozen=True, eq=False)
 class Images(Stored):
-    column: str
+    columns: list[str]  # one vector, or a number for each pixel
     width: int
     settings: AugmentSettings
 
     @classmethod
     def of(cls, schema: Schema, settings: AugmentSettings) -> Self:
-        sizes = {each.name: each.width for each in schema.columns if each.width and not each.sparse}
-        column = settings.column or (next(iter(sizes)) if len(sizes) == 1 else None)
-        if column not in sizes:
-            raise InvalidInput(
-                "prepare.augment.column must name a feature that is a dense vector of pixels. "
-                + (f"Choose from {quoted(sizes)}." if sizes else "Upload each image as one list.")
-            )
-        size = sizes[column]
+        columns = pixel_columns(schema, settings)
+        size = schema.select(columns).flat_width
         width = settings.width or math.isqrt(size)
         if size % width or (settings.width is None and width * width != size):
             raise InvalidInput(
-                f'The {size} pixels of "{column}" do not make '
-                f"{f'rows of {width}' if settings.width else 'a square'}. "
-                "Set prepare.augment.width to the width of an image."
+                f"The {size} pixels of {quoted(columns, 3)} do not make "
+                f"{f'rows of {width}' if settings.width else 'a square'}. Set "
+                "prepare.augment.width to the width of an image, or list the pixels in `features`."
             )
-        return cls(column, width, settings)
+        return cls(columns, width, settings)
 
     def warped(self, table: Table, rows: Integers, random: np.random.Generator) -> Table:
         """These rows, each with its image changed."""
-        table = table.take(rows)
-        images = dense(table.vectors[self.column]).reshape(len(rows), -1, self.width)
-        angles = np.radians(self.settings.rotation) * random.uniform(-1, 1, len(rows))
-        moves = self.settings.distortion * random.uniform(-1, 1, (len(rows), 2, _KNOTS, _KNOTS))
-        moves += self.settings.shift * random.uniform(-1, 1, (len(rows), 2, 1, 1))
+        table, first = table.take(rows), self.columns[0]
+        if first in table.vectors:
+            copies = self._copies(dense(table.vectors[first]), random)
+            return replace(table, vectors=table.vectors | {first: copies})
+        slots = [table.slots[name] for name in self.columns]
+        table.cells[slots] = self._copies(np.ascontiguousarray(table.cells[slots].T), random).T
+        return table
+
+    def _copies(self, pixels: Matrix, random: np.random.Generator) -> Matrix:
+        count = len(pixels)
+        images = pixels.reshape(count, -1, self.width)
+        angles = np.radians(self.settings.rotation) * random.uniform(-1, 1, count)
+        moves = self.settings.distortion * random.uniform(-1, 1, (count, 2, _KNOTS, _KNOTS))
+        moves += self.settings.shift * random.uniform(-1, 1, (count, 2, 1, 1))
         copies = np.empty_like(images)
         _warp(images, angles, moves * max(images.shape[1:]), copies)
-        return replace(table, vectors=table.vectors | {self.column: copies.reshape(len(rows), -1)})
+        return copies.reshape(count, -1)
 
 
 @kernel

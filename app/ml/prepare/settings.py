@@ -59,7 +59,10 @@ class PcaSettings(Options):
 class AugmentSettings(Options):
     """Adds changed copies of each training image. Test rows are never copied."""
 
-    column: str | None = Field(None, description="The images. By default the only dense vector.")
+    column: str | None = Field(
+        None,
+        description="The images. By default the only dense vector, or number columns named alike.",
+    )
     width: int | None = Field(None, ge=1, description="Pixels to a row, if not a square.")
     copies: int = Field(2, ge=1, le=50, description="Copies of each image.")
     shift: float = Field(0.05, ge=0, le=0.5, description="At most, as a share of the longer side.")

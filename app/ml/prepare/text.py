@@ -13,19 +13,22 @@ from typing import Literal
 
 import numpy as np
 
-from app.arrays import Integers, Vector
+from app.arrays import Array, Integers, Vector
 from app.ml.estimator import Needs
+from app.ml.kernel import kernel
 from app.ml.legend import Features, Kind
 from app.ml.prepare.encoder import NOWHERE, Lane, features_of
 from app.ml.prepare.entries import Entries, SparseStep
 from app.ml.prepare.fitting import Fitting
 from app.ml.prepare.settings import MOST_WORDS, PrepareSettings
+from app.ml.prepare.statistics import read_only
 from app.ml.prepare.tokens import substrings, tokens, with_pairs
 from app.tables.table import Column, Table
 
 _MOST_DENSE_WORDS = 1000
 _MOST_COUNTED_TEXTS = 200_000
 _FEWEST_TEXTS_TO_PRUNE = 200
+_PLACE_BITS = 32  # of a key that sorts terms by text, then by place
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,16 +43,15 @@ class Text(SparseStep):
     kind: Literal["text"] = "text"
 
     def entries(self, table: Table, rows: Integers) -> Entries:
-        width = len(self.factors)
         terms = list(self.terms(table, rows))
         places = np.fromiter(self.places(chain.from_iterable(terms)), np.int64)
-        owners = np.arange(len(rows)).repeat(np.fromiter(map(len, terms), np.int64))
-        cells, counts = np.unique((owners * width + places)[places != NOWHERE], return_counts=True)
-        owners, places = np.divmod(cells, width)
-        values = self.factors[places] if self.binary else self.factors[places] * counts
-        if self.unit_length:
-            values /= np.sqrt(np.bincount(owners, values * values))[owners]
-        return Entries.in_order(values, places, np.bincount(owners, minlength=len(rows)), width)
+        counts = np.fromiter(map(len, terms), np.int64)
+        keys = np.arange(0, len(rows) << _PLACE_BITS, 1 << _PLACE_BITS).repeat(counts) + places
+        keys.sort()
+        values, columns = np.empty(len(keys)), np.empty(len(keys), np.int32)
+        entries = Entries(values, columns, np.empty_like(counts), counts, len(self.factors))
+        _weigh(keys, read_only(self.factors), self.binary, self.unit_length, *entries[:4])
+        return entries
 
     def terms(self, table: Table, rows: Integers) -> Iterator[list[str]]:
         texts = _texts(table, self.column, rows)
@@ -66,6 +68,39 @@ class Text(SparseStep):
     @cached_property
     def _place_of(self) -> dict[str, int]:
         return {term: place for place, term in enumerate(self.vocabulary or [])}
+
+
+@kernel
+def _weigh(
+    keys: Integers,
+    factors: Vector,
+    binary: bool,
+    unit_length: bool,
+    values: Vector,
+    columns: Array,
+    starts: Integers,
+    counts: Integers,
+) -> None:
+    """Merge each text's sorted terms into entries. `counts` goes from terms to entries."""
+    first = end = 0
+    for row in range(len(counts)):
+        starts[row] = start = end
+        for term in range(first, first + counts[row]):
+            place = keys[term] - (row << _PLACE_BITS)
+            if place == NOWHERE:
+                continue
+            if end == start or columns[end - 1] != place:
+                values[end], columns[end] = factors[place], place
+                end += 1
+            elif not binary:
+                values[end - 1] += factors[place]
+        first, counts[row] = first + counts[row], end - start
+        if unit_length:
+            squares = 0.0
+            for entry in range(start, end):
+                squares += values[entry] ** 2
+            for entry in range(start, end):
+                values[entry] /= np.sqrt(squares)
 
 
 def _texts(table: Table, column: str, rows: Integers) -> list[str]:

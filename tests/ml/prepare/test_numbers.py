@@ -12,7 +12,7 @@ from app.ml.legend import Target
 from app.ml.prepare.data import prepared_data
 from app.tables.combine import table_of
 from app.tables.table import Column
-from tests.support.preparing import Prepared
+from tests.support.preparing import Prepared, table_with
 
 
 def numbers(X):
@@ -147,3 +147,14 @@ def test_a_copy_with_no_change_is_the_image_and_an_odd_shape_is_refused():
     np.testing.assert_allclose(still.X[3:], images)
     with pytest.raises(InvalidInput, match=r"augment\.width"):
         copies_of(images)
+
+
+def test_pixels_in_number_columns_are_copied_as_a_vector_is():
+    images = normal(5, 16)
+    table = table_with(age=np.arange(5.0), **{f"pixel{at}": images[:, at] for at in range(16)})
+    plan = Prepared(table, scale="none", augment={}).plan
+    arguments = (table, np.arange(5), plan, Target("regression"), np.zeros(5), np.ones(5))
+    X = prepared_data(*arguments, training=True, seed=0).collect().X
+    np.testing.assert_array_equal(X[:, 1:], copies_of(images).X)
+    assert X[:, 0].tolist() == [0, 1, 2, 3, 4] * 3
+    np.testing.assert_array_equal(table.cells[1:].T, images)

@@ -114,3 +114,29 @@ def test_titanic_by_default(api, shared):
     model = api.train(shared / "tables/titanic.csv", target="Survived", validation=folds)
     assert "PassengerId" not in model["features"]
     assert model["metrics"]["test"]["accuracy"] >= 0.79
+
+
+def test_copies_of_the_digits_in_a_csv_help_a_small_training_set(api, shared):
+    digits = pd.read_csv(shared / "course/mnist_5k.csv.gz", header=None).add_prefix("pixel")
+    digits = digits.rename(columns={"pixel784": "digit"})
+    training, test = api.upload(digits[::25]), api.upload(digits[1::5])
+    settings = {
+        "target": "digit",
+        "algorithm": {"name": "knn", "k": 1},
+        "validation": NO_VALIDATION,
+    }
+    scores = []
+    for prepare in ({}, {"augment": {"copies": 10}}):
+        model = api.train(
+            training, features=list(digits)[:-1], prepare=prepare | {"scale": "none"}, **settings
+        )
+        result = api.result("evaluate", model=model["name"], dataset=test["id"])
+        scores.append(result["metrics"]["accuracy"])
+    assert scores[1] > scores[0] + 0.02
+
+
+def test_the_row_numbers_of_a_sorted_export_are_no_feature(api):
+    table = pd.DataFrame({"size": np.arange(60) % 7, "kind": ["a"] * 30 + ["b"] * 30})
+    model = api.train(api.upload(table.to_csv()), target="kind", validation=NO_VALIDATION)
+    assert len(api.predict(model, [{"size": 1}])["predictions"]) == 1
+    assert '"column_1" is left out' in " ".join(model["notes"])
