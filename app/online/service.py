@@ -140,11 +140,11 @@ class Online:
 def _answer(replica: Replica, body: RowsBody, explain: bool) -> dict[str, Any]:
     model, state = replica.model, replica.state
     if body.rows is None:
-        return model.answer(state, _file_of(body), explain)
+        return model.answer(state, _file_of(body, answered=True), explain)
     return model.answer(state, Sheet.of_objects(model.objects(state, body.rows, False)), explain)
 
 
-def _file_of(body: RowsBody) -> Sheet:
+def _file_of(body: RowsBody, answered: bool = False) -> Sheet:
     from app.tables.read import read_raw
 
-    return Sheet.of_file(read_raw(body.content, body.read_options()))
+    return Sheet.of_file(read_raw(body.content, body.read_options(), answered))

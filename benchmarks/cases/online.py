@@ -170,6 +170,8 @@ def long_run(service: Service) -> None:
 
 
 def main() -> None:
-    for part in (one_row, bulk, electricity, long_run):
-        with tempfile.TemporaryDirectory() as folder, Service(folder) as service:
+    # With a lower bound on keys, the long run reaches it early, as a busy service would.
+    parts = {one_row: {}, bulk: {}, electricity: {}, long_run: {"idempotency_keys": 500}}
+    for part, settings in parts.items():
+        with tempfile.TemporaryDirectory() as folder, Service(folder, **settings) as service:
             part(service)

@@ -81,6 +81,16 @@ def test_every_format_teaches_the_same(api, encode):
     assert predicted["probabilities"] == from_rows.predict(table[:5])["probabilities"]
 
 
+def test_a_totals_row_is_not_learned_and_an_empty_record_is_still_answered(api):
+    model = Live.create(api, "linear_regression")
+    file = "shop,x,y\na,1,10\nb,2,20\nc,4,40\nTotal,7,70\n"
+    answer = ok(api.post(f"{model.path}/learn", content=file))
+    assert answer["learned"] == 3
+    assert "total" in answer["notes"][0].lower()
+    answer = ok(api.post(f"{model.path}/predict", content="shop,x\na,1\n,\nc,4\n"))
+    assert len(answer["predictions"]) == 3
+
+
 def test_rows_may_be_lists_in_the_order_of_the_features(api):
     model = Live.create(api, "linear_regression", features=["b", "a"])
     model.learn([[b, a, 2 * a - b] for a in range(9) for b in range(9)])

@@ -1,6 +1,7 @@
 """What holds for every learner, and then what each must be able to learn."""
 
 from contextlib import suppress
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -85,20 +86,21 @@ def test_a_row_of_weight_zero_teaches_nothing(kind):
     assert to_json(padded.predict(PROBE)) == to_json(plain.predict(PROBE))
 
 
+@cache
+def recent_cost(kind, extreme_at=None):
+    model, rows = stream(kind), offers(1200)
+    if extreme_at is not None:
+        rows.insert(extreme_at, rows[0] | {"price": 1e300, "weight": -1e300})
+    model.learn(rows)
+    recent = model.learn(offers(1100, seed=1))["recent"]
+    (name,) = recent.keys() & {"log_loss", "rmse", "distortion", "negative_log_density"}
+    return recent[name]
+
+
 @each_learner
 @pytest.mark.parametrize("position", [0, 1, 700])
 def test_an_extreme_row_does_not_poison_the_model(kind, position):
-    clean, hit, rows = stream(kind), stream(kind), offers(1200)
-    clean.learn(rows)
-    rows.insert(position, rows[0] | {"price": 1e300, "weight": -1e300})
-    hit.learn(rows)
-    later = [model.learn(offers(1100, seed=1))["recent"] for model in (clean, hit)]
-    cost = next(
-        name
-        for name in ("log_loss", "rmse", "distortion", "negative_log_density")
-        if name in later[0]
-    )
-    assert later[1][cost] == pytest.approx(later[0][cost], rel=0.1)
+    assert recent_cost(kind, position) == pytest.approx(recent_cost(kind), rel=0.1)
 
 
 CELLS = st.one_of(

@@ -80,7 +80,7 @@ class LiveModel:
 
     def learn(self, state: State, sheet: Sheet, served: Sequence[Served] = ()) -> Learned:
         """Changes nothing: applying the delta is up to the caller."""
-        notes: list[str] = []
+        notes = list(sheet.notes)
         parts = self._parts(sheet)
         if len(parts) == 1:
             return state.read(partial(self._learn_part, parts[0], served, notes))
@@ -159,8 +159,10 @@ class LiveModel:
             answer["probabilities"] = said.probabilities.take(np.array(order, np.int64), axis=1)
         if self.task == "anomaly":
             answer["scores"] = said.scores
-        untaught = not (self.fitted or monitor.examples(draft))
-        return answer | {"notes": ["This model has learned nothing yet."] if untaught else []}
+        answer["notes"] = list(sheet.notes)
+        if not (self.fitted or monitor.examples(draft)):
+            answer["notes"].append("This model has learned nothing yet.")
+        return answer
 
     def _decided(self, said: Prediction, classes: Classes) -> Prediction:
         threshold = getattr(self.params, "threshold", None)

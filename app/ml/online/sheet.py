@@ -22,6 +22,7 @@ class Sheet:
     count: int
     columns: dict[str, Cells]
     source: Origin = field(default_factory=Origin)
+    notes: Sequence[str] = ()  # on how its file was read
 
     @classmethod
     def of_objects(cls, rows: Sequence[dict[str, Any]]) -> Self:
@@ -51,7 +52,8 @@ class Sheet:
     def of_file(cls, raw: Raw) -> Self:
         markers = Markers.of(tuple(raw.origin.missing))
         columns = [_blanked(cells, markers) if markers.words else cells for cells in raw.columns]
-        return cls(raw.rows, dict(zip(raw.names or [], columns, strict=True)), raw.origin)
+        by_name = dict(zip(raw.names or [], columns, strict=True))
+        return cls(raw.rows, by_name, raw.origin, raw.notes)
 
     @classmethod
     def of_table(cls, table: Table) -> Self:
