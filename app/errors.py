@@ -66,6 +66,8 @@ class Damaged(FitserveError):
 def problem(status: int, code: str, detail: str) -> dict[str, Any]:
     """An RFC 9457 problem document."""
     title = HTTPStatus(status).phrase
+    # A user's text may hold half a surrogate pair, which JSON cannot carry back.
+    detail = detail.encode(errors="replace").decode()
     return {"type": "about:blank", "title": title, "status": status, "detail": detail, "code": code}
 
 

@@ -70,6 +70,7 @@ def upgrade() -> None:
         required("created_at", sa.Double),
         required("progress", sa.Double),
         required("attempt", sa.Integer),
+        required("deaths", sa.Integer),
         sa.Column("cost", sa.Double),
         sa.Column("lease_until", sa.Double),
         sa.Column("started_at", sa.Double),

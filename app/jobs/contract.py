@@ -7,13 +7,13 @@ from typing import Any, ClassVar
 from sqlalchemy import Connection
 
 from app.datasets import service as datasets
-from app.errors import InvalidInput
 from app.ml.estimator import Options
-from app.ml.model import FittedModel
+from app.ml.model import Predictor
 from app.ml.run import Run
 from app.ml.training.examples import Source
 from app.models import service as models
 from app.models.references import Version, by_id, resolve
+from app.online.journal import scorer
 from app.storage.store import Store
 
 # Makes a job's work visible and gives its result, in the transaction that marks its success.
@@ -31,29 +31,23 @@ class Inputs:
         key = f"dataset:{reference}"
         row, table = datasets.load(self.store, self.pinned.get(key, reference))
         self.pinned[key] = row.id
-        return Source(row.name, table)
+        return Source(row.name, table, row.id)
 
-    def dataset_id(self, reference: str) -> str:
-        self.dataset(reference)
-        return self.pinned[f"dataset:{reference}"]
-
-    def trained_version(self, reference: str) -> Version:
+    def version(self, reference: str) -> Version:
         key, connection = f"model:{reference}", self.store.database.raw()
         if key not in self.pinned:
             self.pinned[key] = resolve(connection, reference).id
-        version = by_id(connection, self.pinned[key])
-        if version.online:
-            raise InvalidInput(
-                f'"{reference}" learned online, and jobs take versions that a job trained. '
-                "Name such a version, or post the rows to its `predict`."
-            )
-        return version
+        return by_id(connection, self.pinned[key])
 
-    def model(self, reference: str) -> FittedModel[Any]:
-        return models.load(self.store, self.trained_version(reference))
+    def model(self, reference: str, dataset: str) -> Predictor:
+        """A live version is taken as it stands, and reads those of its columns that are there."""
+        version = self.version(reference)
+        if version.online:
+            return scorer(self.store, version, self.dataset(dataset).table.schema)
+        return models.load(self.store, version)
 
     def names_of(self, reference: str) -> dict[str, Any]:
-        version = self.trained_version(reference)
+        version = self.version(reference)
         return {"model": version.model, "version": version.number}
 
 

@@ -16,11 +16,11 @@ from app.storage.schema import jobs
 from app.storage.store import UNFINISHED, Store
 
 LEASE_SECONDS = 15
-MOST_ATTEMPTS = 3
+_MOST_DEATHS = 3
 _KEPT_DYING = problem(
     500,
     "worker_died",
-    f"The job's process died {MOST_ATTEMPTS} times, most likely for lack of memory. "
+    f"The job's process died {_MOST_DEATHS} times, most likely for lack of memory. "
     "Use fewer rows or features, or a machine with more memory.",
 )
 
@@ -42,7 +42,9 @@ def add(
         raise Overloaded(f"{waiting:,} jobs are already waiting. Try again when some have ended.")
     job_id = new_id()
     row = {"id": job_id, "kind": kind, "request": request, "inputs": inputs, "status": "queued"}
-    connection.execute(insert(jobs), row | {"created_at": time.time(), "progress": 0, "attempt": 0})
+    connection.execute(
+        insert(jobs), row | {"created_at": time.time(), "progress": 0, "attempt": 0, "deaths": 0}
+    )
     return job_id
 
 
@@ -120,9 +122,9 @@ def fail(store: Store, attempt: Attempt, error: dict[str, Any]) -> None:
     store.job_changes.send()
 
 
-def give_back(store: Store, attempt: Attempt) -> None:
+def give_back(store: Store, attempt: Attempt, died: bool) -> None:
     with store.database.write() as connection:
-        _retry(connection, attempt.is_current())
+        _retry(connection, attempt.is_current(), died)
     store.job_changes.send()
 
 
@@ -133,7 +135,7 @@ def keep_up(store: Store, held: Collection[Attempt]) -> None:
         for attempt in held:
             renewal = update(jobs).where(attempt.is_current())
             connection.execute(renewal.values(lease_until=now + LEASE_SECONDS))
-        _retry(connection, (jobs.c.status == "running") & (jobs.c.lease_until < now))
+        _retry(connection, (jobs.c.status == "running") & (jobs.c.lease_until < now), died=True)
 
 
 def forget_old(store: Store) -> None:
@@ -144,9 +146,11 @@ def forget_old(store: Store) -> None:
         connection.execute(delete(jobs).where(jobs.c.position.in_(old)))
 
 
-def _retry(connection: Connection, which: ColumnElement[bool]) -> None:
-    _end(connection, which & (jobs.c.attempt >= MOST_ATTEMPTS), "failed", error=_KEPT_DYING)
-    connection.execute(update(jobs).where(which).values(status="queued", progress=0, cost=None))
+def _retry(connection: Connection, which: ColumnElement[bool], died: bool) -> None:
+    deaths = jobs.c.deaths + int(died)
+    _end(connection, which & (deaths >= _MOST_DEATHS), "failed", error=_KEPT_DYING)
+    again = update(jobs).where(which).values(status="queued", progress=0, cost=None, deaths=deaths)
+    connection.execute(again)
 
 
 def _end(connection: Connection, which: ColumnElement[bool], status: str, **fields: Any) -> None:

@@ -1,13 +1,12 @@
 """A model's answers for a whole table, as columns."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from app.arrays import Array
 from app.ml.estimator import Prediction
-from app.ml.model import FittedModel
+from app.ml.model import Predictor
 from app.ml.run import Run
 from app.tables.table import Column, Table
 
@@ -15,7 +14,7 @@ _ROWS_BETWEEN_REPORTS = 200_000
 
 
 def predicted_columns(
-    model: FittedModel[Any], table: Table, run: Run, name: str = "prediction"
+    model: Predictor, table: Table, run: Run, name: str = "prediction"
 ) -> Iterator[tuple[Column, Array]]:
     """The prediction under `name`, then any probabilities or scores."""
     parts = []
@@ -34,7 +33,7 @@ def predicted_columns(
         yield Column(name="score", type="number"), prediction.scores
 
 
-def _column(model: FittedModel[Any], name: str, values: Array) -> Column:
+def _column(model: Predictor, name: str, values: Array) -> Column:
     match model.target.task:
         case "classification" if model.target_column:
             return Column(**model.target_column.model_dump() | {"name": name})

@@ -1,7 +1,7 @@
 """What an algorithm provides: its settings, and a fitted value that predicts."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, model_validator
 from app.arrays import Array, Design, Matrix, Vector
 from app.errors import did_you_mean
 from app.ml.data import Data
-from app.ml.legend import Legend, Task
+from app.ml.legend import Features, Legend, Target, Task
 from app.ml.run import Run
 from app.ml.stored import Stored
 from app.tables.table import Table
@@ -84,6 +84,12 @@ class Params(Options):
 
     def check(self, shape: Shape) -> None:
         """Raise `InvalidInput` for whatever can be seen to fail before the job starts."""
+
+    def check_names(self, target: Target, features: Callable[[], Features]) -> None:
+        """As `check`, for settings that name classes or give a value for each feature.
+
+        Calling `features` takes a pass over the table.
+        """
 
     def working_bytes(self, shape: Shape) -> float:
         """Peak memory of a fit beyond the prepared matrix. It must not fall as rows grow."""

@@ -55,10 +55,16 @@ class Target(Stored):
     classes: list[Label] = field(default_factory=list)
     # With two classes a single score speaks of this one.
     positive: int = 1
+    positive_stated: bool = False
 
     @property
     def binary(self) -> bool:
         return len(self.classes) == 2
+
+    @property
+    def singled_out(self) -> int | None:
+        """The class that precision and recall speak of, unless they are averages."""
+        return self.positive if self.binary or self.positive_stated else None
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
@@ -22,6 +22,20 @@ E = TypeVar("E", bound=Estimator[Any])
 
 _MOST_ROWS_AT_ONCE = 256
 _MOST_UNSEEN_NOTES = 5
+
+
+class Predictor(Protocol):
+    """What it takes to run a model, trained or live, over a table."""
+
+    @property
+    def schema(self) -> Schema: ...
+    @property
+    def target(self) -> Target: ...
+    @property
+    def target_column(self) -> Column | None: ...
+    @property
+    def typical(self) -> Vector: ...
+    def predict(self, table: Table) -> Prediction: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,8 +143,9 @@ def flat_positions(offered: Schema, used: Schema) -> Mask:
 
 
 def unseen_notes(table: Table) -> list[str]:
-    return [
+    unseen = [
         f'"{name}" has values that training did not see: {quoted(values, 5)}.'
         for name, values in table.unseen.items()
         if values
-    ][:_MOST_UNSEEN_NOTES]
+    ]
+    return [*table.notes, *unseen[:_MOST_UNSEEN_NOTES]]

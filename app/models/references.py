@@ -52,8 +52,8 @@ _BY_ALIAS_OR_NEWEST = f"{_SELECT} coalesce({_ALIASED}, {_NEWEST})"
 
 def resolve(connection: sqlite3.Connection, reference: str) -> Version:
     """One keyed read, made on every prediction. Within a transaction, pass `bare(connection)`."""
-    name, _, tag = reference.partition("@")
-    if tag in ("", LATEST):
+    name, at, tag = reference.partition("@")
+    if not at or tag == LATEST:
         # No alias may be called "latest", so that tag always finds the newest.
         query, tag = _BY_ALIAS_OR_NEWEST, tag or PRODUCTION
     else:

@@ -42,7 +42,7 @@ models = Table(
     Column("position", Integer, primary_key=True),
     _required("name", String, unique=True),
     _required("created_at", Double),
-    # Counted here so that a deleted version's number is never given again.
+    # Counted here so that, while a model lasts, a deleted version's number is not given again.
     _required("last_number", Integer),
 )
 
@@ -97,6 +97,7 @@ jobs = Table(
     _required("created_at", Double),
     _required("progress", Double),
     _required("attempt", Integer),
+    _required("deaths", Integer),
     Column("cost", Double),
     Column("lease_until", Double),
     Column("started_at", Double),

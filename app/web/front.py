@@ -1,6 +1,7 @@
 """What every request passes first: who may call, how much they may send, and the hot routes."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 from fastapi import FastAPI, Request, Response
@@ -54,7 +55,10 @@ class Front:
         # `curl -d` calls its JSON a form. Only a multipart body needs its declared type.
         if not headers.get(b"content-type", b"").startswith(b"multipart/"):
             scope["headers"] = list((headers | {b"content-type": b"application/json"}).items())
-        return await self._app(scope, receive, send)
+        # Starlette raises again what it has answered, which would cost the caller its connection.
+        with suppress(Exception):
+            await self._app(scope, receive, send)
+        return None
 
     def _check_caller(self, headers: dict[bytes, bytes]) -> None:
         """Keeps out web pages, which can aim the user's browser at a loopback port."""

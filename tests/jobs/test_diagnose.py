@@ -187,3 +187,36 @@ def test_the_ceiling_of_a_pipeline_of_stored_models(api):
     scores = [stage["score_if_perfect"] for stage in result["stages"]]
     assert [result["overall"], *scores] == pytest.approx([0.73, 0.89, 0.9, 1.0])
     assert result["work_on"] == stages[0]
+
+
+def scarce(X, noise):
+    return (X[:, 0] + X[:, 1] + 0.8 * noise > 3).astype(int)
+
+
+def test_a_rare_class_is_advised_a_threshold_that_helps_on_fresh_rows(api):
+    model = api.train(table_by(scarce, 6000, 3, seed=0), target="y")
+    fresh = {"model": model["name"], "dataset": api.upload(table_by(scarce, 20_000, 3, 9))["id"]}
+    before = api.result("evaluate", **fresh)["metrics"]["f1"]
+    (advice,) = diagnose(api, model)["advice"]
+    api.result("train", **advice["request"])
+    assert advice["request"]["algorithm"]["threshold"] < 0.5
+    assert api.result("evaluate", **fresh)["metrics"]["f1"] > before + 0.03
+
+
+def test_class_weights_are_not_taken_for_bias(api):
+    algorithm = {"name": "logistic_regression", "class_weight": "balanced"}
+    result = diagnose(api, api.train(table_by(scarce, 3000, 3, 0), target="y", algorithm=algorithm))
+    assert (result["verdict"], result["advice"]) == ("good_fit", [])
+
+
+def test_a_descent_that_stopped_early_is_told_to_go_on(api):
+    algorithm = UNPENALISED | {
+        "solver": "gradient_descent",
+        "learning_rate": 0.001,
+        "max_iterations": 50,
+    }
+    result = diagnose(
+        api, api.train(table_by(straight, 300, 3, 0), target="y", algorithm=algorithm)
+    )
+    assert "stopped" in result["reason"]
+    assert UNPENALISED in [each["request"]["algorithm"] for each in result["advice"]]

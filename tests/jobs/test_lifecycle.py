@@ -76,6 +76,18 @@ def test_a_repeat_with_its_key_is_the_same_job(api, dataset):
         ({"weights": "district"}, "must be a column of numbers"),
         ({"model": "../x"}, "starts with a letter"),
         ({"compute": "cluster"}, "no cluster"),
+        ({"algorithm": {"name": "lasso", "initial_weights": [1]}}, "must be a list of"),
+        (
+            {"target": None, "algorithm": {"name": "kmeans", "initial_centroids": [[1]]}},
+            "has 1 values",
+        ),
+        (
+            {
+                "target": "sold",
+                "algorithm": {"name": "logistic_regression", "class_weight": {"ys": 2}},
+            },
+            'Did you mean "yes"?',
+        ),
     ],
 )
 def test_what_can_be_foreseen_is_refused_at_once(api, dataset, change, message):
@@ -103,3 +115,33 @@ def test_limits_on_time_and_queue_and_names_pinned_at_submission(tmp_path):
         assert (error["status"], error["code"]) == (422, "time_limit")
         result = ok(api.get(f"/v1/jobs/{waiting['id']}?wait=60"))["result"]
         assert result["metrics"]["train"]["rows"] == 50
+
+
+@pytest.mark.parametrize("kind", ["train", "search"])
+def test_a_dataset_cannot_test_itself(api, dataset, kind):
+    validation = {"method": "dataset", "dataset": dataset["id"]}
+    request = request_for(dataset, validation=validation)
+    assert "used twice" in refusal(api.post(f"/v1/jobs/{kind}", json=request))
+
+
+def test_a_table_of_constants_is_refused_at_once(api):
+    dataset = api.upload(houses(30)[["price"]].assign(country="NL"))
+    assert "constant or empty" in refusal(api.post("/v1/jobs/train", json=request_for(dataset)))
+
+
+@pytest.mark.parametrize("field", ["dataset", "model", "target", "\\ud83d"])
+def test_half_a_surrogate_pair_is_refused(api, dataset, field):
+    body = json.dumps(request_for(dataset))[:-1] + f', "{field}": "\\ud83d"}}'
+    assert refusal(api.post("/v1/jobs/train", content=body))
+
+
+def test_stopping_the_service_is_not_held_against_a_job(tmp_path):
+    with Service(tmp_path) as service:
+        request = request_for(service.api.upload(houses(50)), algorithm=ENDLESS)
+        job = ok(service.api.post("/v1/jobs/train", json=request))
+        for _ in range(3):
+            next(event for event in events(service.api, job) if event["status"] == "running")
+            service.process.terminate()
+            assert service.process.wait(30) == 0
+            service.start()
+        assert service.api.get(f"/v1/jobs/{job['id']}").status_code == 202

@@ -77,3 +77,19 @@ def test_a_dataset_without_a_feature_is_refused_at_once(api, kind, more):
     model, lacking = api.train(houses(), target="price"), api.upload(houses().drop(columns="area"))
     request = {"model": model["name"], "dataset": lacking["id"], **more}
     assert '"area"' in refusal(api.post(f"/v1/jobs/{kind}", json=request))
+
+
+def test_a_live_version_is_scored_as_it_stands(api):
+    name, fresh = api.train(houses(), target="sold")["name"], houses(80, seed=4)
+    ok(api.post(f"/v1/models/{name}/learn", content=houses(100, seed=3).to_csv(index=False)))
+    request = {"model": name, "dataset": api.upload(fresh)["id"]}
+    predicted = api.predict(name, fresh)["predictions"]
+    result = api.result("evaluate", **request)
+    assert result["version"] == 2
+    assert result["metrics"]["accuracy"] == metrics.accuracy_score(fresh.sold, predicted)
+    output = api.result("predict", **request, output=fresh_name())["dataset"]
+    rows = ok(api.get(f"/v1/datasets/{output}/rows"))["items"]
+    assert [row["prediction"] for row in rows] == predicted
+    assert "not trained on a dataset" in refusal(
+        api.post("/v1/jobs/diagnose", json={"model": name})
+    )

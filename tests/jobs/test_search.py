@@ -93,7 +93,8 @@ def test_default_grids(api, algorithm, searched):
 
 def test_random_search_draws_from_lists_and_ranges(api):
     grid = {
-        "algorithm.l2": {"min": 0.01, "max": 10.0, "log": True},
+        "algorithm.l2": {"min": 0.01, "max": 10, "log": True},
+        "algorithm.l1": {"min": 0, "max": 1},
         "prepare.polynomial_degree": {"min": 1, "max": 3},
         "prepare.scale": ["standard", "range"],
     }
@@ -102,6 +103,7 @@ def test_random_search_draws_from_lists_and_ranges(api):
         for each in search(api, parabola(100), target="y", grid=grid, trials=12)["trials"]
     ]
     assert len({str(each) for each in drawn}) == 12
+    assert len({each["algorithm.l1"] for each in drawn}) == 12
     assert all(0.01 <= each["algorithm.l2"] <= 10 for each in drawn)
     assert {each["prepare.polynomial_degree"] for each in drawn} == {1, 2, 3}
 
@@ -138,6 +140,10 @@ def test_kmeans_gets_an_elbow_and_silhouettes(api):
     assert result["elbow"]["k"] == 4
     expected = silhouette_score(X, api.predict(result["model"], X)["predictions"])
     assert result["elbow"]["curve"][3]["silhouette"] == pytest.approx(expected)
+
+
+def test_the_course_points_have_their_elbow_at_three(api, shared):
+    assert search(api, shared / "course" / "ex7data2.mat", algorithm="kmeans")["elbow"]["k"] == 3
 
 
 @pytest.mark.parametrize("width", [1, 2, 10])

@@ -68,3 +68,19 @@ def test_a_name_used_again_serves_the_new_model(api, name):
 def test_an_alias_cannot_hide_a_version(api, name, alias):
     response = api.put(f"/v1/models/{name}/aliases/{alias}", json={"version": 1})
     assert "already names a version" in refusal(response)
+
+
+def test_a_feature_of_another_type_breaks_callers(api, name):
+    api.train(
+        houses(30).assign(area=["small", "large"] * 15),
+        model=name,
+        target="price",
+        features=["area"],
+    )
+    ok(api.put(f"/v1/models/{name}/aliases/live", json={"version": 1}))
+    response = api.put(f"/v1/models/{name}/aliases/live", json={"version": 3})
+    assert "category instead of a number" in refusal(response, 409)
+
+
+def test_an_empty_tag_names_nothing(api, name):
+    refusal(api.delete(f"/v1/models/{name}@"), 404)

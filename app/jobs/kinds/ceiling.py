@@ -7,6 +7,7 @@ from app.jobs.contract import Commit, Inputs, JobRequest
 from app.ml.batch import predicted_columns
 from app.ml.diagnosis.ceiling import ceiling_analysis
 from app.ml.evaluate.outcome import Outcome
+from app.ml.model import Predictor
 from app.ml.run import Run
 from app.ml.training.examples import Source, read_examples
 from app.tables.combine import table_of, with_columns
@@ -28,9 +29,12 @@ class CeilingRequest(JobRequest):
     dataset: str = Field(description="An id, or a name for its newest upload.")
     stages: list[str] = Field(min_length=1, max_length=20, description="Models, first to last.")
 
+    def _models(self, inputs: Inputs) -> list[Predictor]:
+        return [inputs.model(stage, self.dataset) for stage in self.stages]
+
     def check(self, inputs: Inputs) -> None:
         source, targets = inputs.dataset(self.dataset), set()
-        for name, model in zip(self.stages, map(inputs.model, self.stages), strict=True):
+        for name, model in zip(self.stages, self._models(inputs), strict=True):
             if model.target.task not in ("classification", "regression"):
                 raise InvalidInput(f'"{name}" does {model.target.task}. A stage needs a target.')
             if model.target.name in targets:
@@ -40,7 +44,7 @@ class CeilingRequest(JobRequest):
 
     def run(self, inputs: Inputs, run: Run) -> Commit:
         source = inputs.dataset(self.dataset)
-        *earlier, last = map(inputs.model, self.stages)
+        *earlier, last = self._models(inputs)
         metric = "accuracy" if last.target.classes else "r2"
 
         def score(perfect: int) -> float:
@@ -56,7 +60,7 @@ class CeilingRequest(JobRequest):
             examples = read_examples(
                 Source(source.name, table), last.schema, last.target_column, None, run
             )
-            return float(Outcome.of(last, examples, held_out=True).metrics()[metric])
+            return float(Outcome.of_any(last, examples).metrics()[metric])
 
         result = {"metric": metric} | ceiling_analysis(self.stages, score)
         return lambda connection: result | {"notes": run.notes}

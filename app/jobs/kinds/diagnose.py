@@ -31,17 +31,22 @@ class DiagnoseRequest(JobRequest):
     def run(self, inputs: Inputs, run: Run) -> Commit:
         request, problem = self._pose(inputs, run.trial(0, 0))
         run = replace(run, seed=request.seed)
-        problem = problem.with_useful_features(run.trial(0, 0))
         result = inputs.names_of(self.model) | diagnose(problem, request.request_for, run)
         return lambda connection: result | {"notes": run.notes}
 
     def _pose(self, inputs: Inputs, run: Run) -> tuple[TrainRequest, Problem]:
+        version = inputs.version(self.model)
         with inputs.store.database.read() as connection:
-            document = document_of(connection, inputs.trained_version(self.model))
-        given = {"dataset": inputs.dataset_id(self.dataset)} if self.dataset else {}
+            document = document_of(connection, version)
+        if version.online or not document.get("training_request"):
+            raise InvalidInput(
+                f'"{self.model}" was not trained on a dataset here, so it cannot be refitted. '
+                "Name a version that was; for a live one, see its `status`."
+            )
+        given = {"dataset": inputs.dataset(self.dataset).id} if self.dataset else {}
         request = TrainRequest.model_validate(document["training_request"] | given)
         try:
-            problem = request.pose(inputs, run)
+            problem = request.pose(inputs, replace(run, seed=request.seed))
         except NotFound as error:
             raise InvalidInput(
                 f'A dataset that "{self.model}" was trained with has been deleted. '

@@ -5,7 +5,7 @@ from pydantic import Field
 from app.jobs.contract import Commit, Inputs, JobRequest
 from app.ml.evaluate.importance import permutation_importance
 from app.ml.evaluate.outcome import Outcome
-from app.ml.model import FittedModel
+from app.ml.model import Predictor
 from app.ml.run import Run
 from app.ml.training.examples import Examples, read_examples
 
@@ -30,19 +30,19 @@ class EvaluateRequest(JobRequest):
     )
 
     def check(self, inputs: Inputs) -> None:
-        self._examples(inputs.model(self.model), inputs, Run())
+        self._examples(inputs.model(self.model, self.dataset), inputs, Run())
 
     def run(self, inputs: Inputs, run: Run) -> Commit:
-        model = inputs.model(self.model)
+        model = inputs.model(self.model, self.dataset)
         examples = self._examples(model, inputs, run)
         result = inputs.names_of(self.model) | {"notes": run.notes}
-        result["metrics"] = Outcome.of(model, examples, held_out=True).metrics()
+        result["metrics"] = Outcome.of_any(model, examples).metrics()
         if self.importance is None and len(model.schema.columns) > _MOST_FEATURES_BY_DEFAULT:
             run.note('With so many features, importances are slow. Ask with "importance": true.')
         elif self.importance is not False:
             result |= permutation_importance(model, examples, run)
         return lambda connection: result
 
-    def _examples(self, model: FittedModel[Any], inputs: Inputs, run: Run) -> Examples:
+    def _examples(self, model: Predictor, inputs: Inputs, run: Run) -> Examples:
         source = inputs.dataset(self.dataset)
         return read_examples(source, model.schema, model.target_column, self.weights, run)

@@ -29,10 +29,10 @@ class PredictRequest(JobRequest):
     output: DatasetName = Field(description="The name of the new dataset.")
 
     def check(self, inputs: Inputs) -> None:
-        conform(inputs.dataset(self.dataset).table, inputs.model(self.model).schema)
+        conform(inputs.dataset(self.dataset).table, inputs.model(self.model, self.dataset).schema)
 
     def run(self, inputs: Inputs, run: Run) -> Commit:
-        model, given = inputs.model(self.model), inputs.dataset(self.dataset).table
+        model, given = inputs.model(self.model, self.dataset), inputs.dataset(self.dataset).table
         features = conform(given, model.schema)
         answers = table_of(list(predicted_columns(model, features, run)))
         notes = unseen_notes(features)

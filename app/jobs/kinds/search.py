@@ -7,6 +7,7 @@ from app.jobs.kinds.train import TrainRequest
 from app.ml.run import Run
 from app.ml.training.problem import Problem
 from app.ml.training.train import Trained
+from app.ml.training.validation import check_validation
 from app.ml.tuning.grid import MOST_TRIALS, Grid
 from app.ml.tuning.scores import Metric
 from app.ml.tuning.search import Search
@@ -48,7 +49,9 @@ class SearchRequest(TrainRequest):
 
     def check(self, inputs: Inputs) -> None:
         run = Run(self.seed)
-        Search.plan(self.pose(inputs, run), self.grid, self.trials, self.metric, run)
+        problem = self.pose(inputs, run)
+        check_validation(problem, run)
+        Search.plan(problem, self.grid, self.trials, self.metric, run)
 
     def train(self, problem: Problem, run: Run) -> Trained:
         return Search.plan(problem, self.grid, self.trials, self.metric, run).run(run)

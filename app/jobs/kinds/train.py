@@ -40,15 +40,21 @@ class TrainRequest(Recipe, JobRequest):
         return compute
 
     def pose(self, inputs: Inputs, run: Run) -> Problem:
-        return Problem.pose(self, inputs.dataset(self.dataset), inputs.dataset, run)
+        return Problem.pose(
+            self, inputs.dataset(self.dataset), inputs.dataset, run
+        ).with_useful_features(run)
 
     def check(self, inputs: Inputs) -> None:
         run = Run(self.seed)
-        check_validation(self.pose(inputs, run), run)
+        problem = self.pose(inputs, run)
+        check_validation(problem, run)
+        problem.params.check_names(
+            problem.target, lambda: problem.plan(problem.examples, run).features
+        )
 
     def run(self, inputs: Inputs, run: Run) -> Commit:
         run = replace(run, seed=self.seed)
-        trained = self.train(self.pose(inputs, run).with_useful_features(run), run)
+        trained = self.train(self.pose(inputs, run), run)
         return self._store(trained, inputs, run)
 
     def train(self, problem: Problem, run: Run) -> Trained:
@@ -89,7 +95,7 @@ class TrainRequest(Recipe, JobRequest):
         if isinstance(self.validation, ByDataset):
             given_names = self.validation.model_dump(exclude={"method"}, exclude_none=True)
             names |= {f"validation.{key}": name for key, name in given_names.items()}
-        ids = {path: inputs.dataset_id(name) for path, name in names.items()}
+        ids = {path: inputs.dataset(name).id for path, name in names.items()}
         return self.model_validate(changed(given(self), ids))
 
     def _document(self, trained: Trained, inputs: Inputs, run: Run) -> dict[str, Any]:
@@ -99,12 +105,16 @@ class TrainRequest(Recipe, JobRequest):
             "algorithm": problem.params.model_dump(mode="json"),
             "task": target.task,
             "features": list(used),
+            "feature_types": {
+                name: f"{each.type} of {each.width}" if each.width else each.type
+                for name, each in used.items()
+            },
             "unused_columns": [
                 name for name in columns if name not in used and name != target.name
             ],
             "target": target.name,
             "classes": target.classes or None,
-            "positive": target.classes[target.positive] if target.binary else None,
+            "positive": None if target.singled_out is None else target.classes[target.positive],
             "validation": trained.validation.model_dump(mode="json", exclude_none=True),
             "compute": "local",
             "metrics": trained.metrics,

@@ -1,5 +1,6 @@
 """k-means by Lloyd's iteration, from the best of several starts."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
@@ -14,7 +15,7 @@ from app.ml.clustering.model import DEFAULT_CLUSTERS, Clustering, Nearest, check
 from app.ml.clustering.seeding import coreset, random_starts, sample_size, spread_starts
 from app.ml.data import Data, Shard, shard_slices
 from app.ml.estimator import Params, Prediction, Shape
-from app.ml.legend import Features
+from app.ml.legend import Features, Target
 from app.ml.run import Run
 from app.ml.threads import CORES, parallel
 
@@ -81,6 +82,10 @@ class KMeansParams(Params):
 
     def check(self, shape: Shape) -> None:
         check_cluster_count(self.clusters if self.initial_centroids else self.k, shape)
+
+    def check_names(self, target: Target, features: Callable[[], Features]) -> None:
+        if self.initial_centroids:
+            _given_start(self.initial_centroids, features())
 
     def working_bytes(self, shape: Shape) -> float:
         sample_rows = min(shape.rows, 2 * sample_size(shape.rows, self.clusters))

@@ -1,6 +1,6 @@
 """Logistic regression: two classes, softmax or one-vs-all, with optional L2 and L1 penalties."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -11,6 +11,7 @@ from app.arrays import Design, Vector
 from app.errors import InvalidInput, did_you_mean
 from app.ml.data import Data
 from app.ml.estimator import Prediction, Shape
+from app.ml.legend import Features, Target
 from app.ml.optimize.fitting import PenalizedLinear, fit_each
 from app.ml.optimize.losses import LOGISTIC, SOFTMAX
 from app.ml.optimize.objective import reweighted
@@ -72,6 +73,11 @@ class LogisticRegressionParams(LinearParams):
                 "out, and use class_weight to favour a class."
             )
 
+    def check_names(self, target: Target, features: Callable[[], Features]) -> None:
+        super().check_names(target, features)
+        if self.class_weight:
+            class_factors(self.class_weight, target, np.ones(len(target.classes)))
+
 
 @dataclass(frozen=True, eq=False)
 class LogisticRegression(PenalizedLinear[LogisticRegressionParams]):
@@ -86,7 +92,7 @@ class LogisticRegression(PenalizedLinear[LogisticRegressionParams]):
         params, target = params_list[0], data.legend.target
         loss = SOFTMAX if params.multiclass == "softmax" and not target.binary else LOGISTIC
         if params.class_weight:
-            data = reweighted(data, _factors(data, params.class_weight)[data.y.astype(np.intp)])
+            data = by_class_weight(data, params.class_weight)
         fits = fit_each(data, loss, params_list, run)
         return [cls(*fit, loss, target.positive, params.threshold) for fit in fits]
 
@@ -102,10 +108,16 @@ class LogisticRegression(PenalizedLinear[LogisticRegressionParams]):
         return Prediction(np.where(reached, self.positive, 1 - self.positive), probabilities)
 
 
-def _factors(data: Data, class_weight: ClassWeight) -> Vector:
-    labels = [str(label) for label in data.legend.target.classes]
+def by_class_weight(data: Data, class_weight: ClassWeight) -> Data:
+    y, target = data.y.astype(np.intp), data.legend.target
+    totals = np.bincount(y, data.weights, len(target.classes))
+    return reweighted(data, class_factors(class_weight, target, totals)[y])
+
+
+def class_factors(class_weight: ClassWeight, target: Target, totals: Vector) -> Vector:
+    """How much a row of each class counts, given how much of each there is."""
+    labels = [str(label) for label in target.classes]
     if isinstance(class_weight, str):
-        totals = np.bincount(data.y.astype(np.intp), data.weights, len(labels))
         even = float(totals[totals > 0].mean())
         return even / np.where(totals > 0, totals, np.inf)
     # JSON keys are text, and spell a boolean in lower case.

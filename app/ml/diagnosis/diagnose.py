@@ -4,12 +4,12 @@ The best remedy shows how low the error can go. Training error above that is bia
 above both is variance; what no remedy removes is noise, as far as these features can tell.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from app.errors import InvalidInput
+from app.ml.diagnosis.advice import RequestFor, is_bias, remedy_advice, threshold_advice
 from app.ml.diagnosis.errors import analyse_errors
 from app.ml.diagnosis.losses import Measure, Yardstick
 from app.ml.diagnosis.trying import Tried, try_fewer_features, try_remedies
@@ -40,9 +40,7 @@ def check_diagnosable(problem: Problem) -> None:
         )
 
 
-def diagnose(
-    problem: Problem, request_for: Callable[[Problem], dict[str, Any]], run: Run
-) -> dict[str, Any]:
+def diagnose(problem: Problem, request_for: RequestFor, run: Run) -> dict[str, Any]:
     splits = _splits(problem, run)
     (base,) = run_trials(
         [problem], splits, lambda fold: (Measure.of(fold), fold.tested), run.part(0, 0.05)
@@ -64,13 +62,16 @@ def diagnose(
     metrics = outcome.metrics()
     if note := flattery_note(outcome, metrics):
         run.note(note)
+    errors = analyse_errors(outcome, splits[0].test.table) | threshold_curves(outcome)
+    advice = remedy_advice(own, helpful, yardstick, request_for)
+    advice += threshold_advice(problem, outcome, errors, request_for, run)
     return {
         "verdict": verdict,
         "reason": reason,
         "metric": yardstick.metric,
         "baseline": yardstick.shown(yardstick.baseline),
         "metrics": {"validation": metrics},
-        "advice": _advice(own, helpful, yardstick, request_for),
+        "advice": sorted(advice, key=lambda each: -each["gain"]),
         "more_data": more_data,
         "learning_curve": [
             {"rows": Measure.pooled(each).train_rows} | yardstick.point(each)
@@ -78,7 +79,7 @@ def diagnose(
         ],
         "validation_curve": _validation_curve(tried, yardstick),
         "tried": [{"action": each.remedy.action} | yardstick.point(each.folds) for each in tried],
-        "errors": analyse_errors(outcome, splits[0].test.table) | threshold_curves(outcome),
+        "errors": errors,
     }
 
 
@@ -140,23 +141,17 @@ def _more_data(
     }
 
 
-def _is_bias(own: Measure, remedy: Tried) -> bool:
-    """Whether more of what the remedy gains lies below the training loss than above it."""
-    reached = remedy.measure.validation
-    return own.train - reached > own.validation - max(own.train, reached)
-
-
 def _verdict(
     own: Measure, helpful: list[Tried], tried: list[Tried], rows_help: bool, yardstick: Yardstick
 ) -> tuple[str, str]:
-    train, validation = yardstick.shown(own.train), yardstick.shown(own.validation)
-    errors = (
-        f"The {yardstick.metric} is {train:.4g} on training rows and {validation:.4g} on others"
-    )
+    train, validation = yardstick.worded(own.train), yardstick.worded(own.validation)
+    errors = f"The {yardstick.metric} is {train} on training rows and {validation} on others"
     if helpful:
-        best = yardstick.shown(helpful[0].measure.validation)
-        reached = f"{errors}, and a remedy reaches {best:.4g}"
-        if _is_bias(own, helpful[0]):
+        best = yardstick.worded(helpful[0].measure.validation)
+        reached = f"{errors}, and a remedy reaches {best}"
+        if any(each.remedy.kind == "solver" and is_bias(own, each) for each in helpful):
+            return "high_bias", f"{reached}. Training stopped before it had fitted its own rows."
+        if is_bias(own, helpful[0]):
             return "high_bias", f"{reached}. The model is too simple to fit even its own rows."
         return "high_variance", f"{reached}. The model fits noise in its training rows."
     halved = any(_WIDE_GAP * each.measure.validation < own.validation for each in tried)
@@ -167,29 +162,6 @@ def _verdict(
         f"{errors}, and neither a simpler nor a more flexible model is clearly better. "
         "What remains looks like noise: only new features would lower it."
     )
-
-
-def _advice(
-    own: Measure,
-    helpful: list[Tried],
-    yardstick: Yardstick,
-    request_for: Callable[[Problem], dict[str, Any]],
-) -> list[dict[str, Any]]:
-    before, by_kind = yardstick.shown(own.validation), {}
-    for each in helpful:
-        after = yardstick.shown(each.measure.validation)
-        cause = "fits more of the pattern" if _is_bias(own, each) else "fits less noise"
-        by_kind.setdefault(
-            each.remedy.kind,
-            {
-                "action": each.remedy.action,
-                "reason": f"It {cause}: held-out {yardstick.metric} fell from {before:.4g} "
-                f"to {after:.4g}.",
-                "gain": before - after,
-                "request": request_for(each.problem),
-            },
-        )
-    return list(by_kind.values())
 
 
 def _validation_curve(tried: list[Tried], yardstick: Yardstick) -> dict[str, Any]:

@@ -10,6 +10,8 @@ from typing import Any, Self
 import numpy as np
 
 from app.arrays import Vector
+from app.ml.algorithms.logistic_regression import class_factors
+from app.ml.estimator import Params
 from app.ml.evaluate.outcome import Outcome
 from app.ml.training.train import training_outcome
 from app.ml.tuning.trials import Fold
@@ -30,6 +32,14 @@ def row_losses(outcome: Outcome) -> Vector:
     return losses
 
 
+def _weights(outcome: Outcome, params: Params) -> Vector:
+    """A model that was told to favour a class is judged in the same way."""
+    if not (class_weight := getattr(params, "class_weight", None)):
+        return outcome.weights
+    factors = np.append(class_factors(class_weight, outcome.target, outcome.typical), 1.0)
+    return outcome.weights * factors[outcome.y.astype(np.int64)]
+
+
 @dataclass(frozen=True)
 class Measure:
     """One fit's losses on its own rows and on held-out ones."""
@@ -41,9 +51,10 @@ class Measure:
 
     @classmethod
     def of(cls, fold: Fold) -> Self:
-        trained = training_outcome(fold.model, fold.split.train)
-        train = float(np.average(row_losses(trained), weights=trained.weights))
-        return cls(len(fold.split.train.rows), train, row_losses(fold.tested), fold.tested.weights)
+        trained, tested = training_outcome(fold.model, fold.split.train), fold.tested
+        train = float(np.average(row_losses(trained), weights=_weights(trained, fold.params)))
+        weights = _weights(tested, fold.params)
+        return cls(len(fold.split.train.rows), train, row_losses(tested), weights)
 
     @classmethod
     def pooled(cls, folds: list[Self]) -> Self:
@@ -68,6 +79,10 @@ class Yardstick:
 
     def shown(self, loss: float) -> float:
         return float(loss**0.5 if self.metric == "rmse" else loss)
+
+    def worded(self, loss: float) -> str:
+        shown = self.shown(loss)
+        return f"{shown:,.0f}" if 1000 <= shown < 1e12 else f"{shown:.4g}"
 
     def point(self, folds: list[Measure]) -> dict[str, Any]:
         pooled = Measure.pooled(folds)

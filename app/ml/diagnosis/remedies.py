@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from math import comb
 from typing import Any, NamedTuple
 
-from app.ml.estimator import Shape
+from app.ml.estimator import Params, Shape
 from app.ml.training.problem import Problem
-from app.ml.training.recipe import Changes
+from app.ml.training.recipe import Changes, given
 
 _PENALTIES = [0.0, 0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 1000.0]
 # For each algorithm, the setting that trades bias against variance, and values to try.
@@ -25,6 +25,14 @@ _DIALS: dict[str, tuple[str, list[Any]]] = {
     "winnow": ("max_iterations", [1, 3, 10, 100]),
 }
 _LINEAR = ("linear_regression", "logistic_regression", "lasso", "perceptron", "winnow")
+_SOLVER_SETTINGS = (
+    "solver",
+    "learning_rate",
+    "max_iterations",
+    "tolerance",
+    "batch_size",
+    "schedule",
+)
 _MOST_POLYNOMIAL_TERMS = 500
 _MOST_ROWS_FOR_KERNELS = 10_000
 _HIGHEST_NEW_DEGREE = 3
@@ -55,12 +63,23 @@ def other_remedies(problem: Problem) -> Iterator[Remedy]:
         ):
             changes = {"algorithm.hidden_layers": resized}
             yield Remedy("network", f"Use a {word} network, {resized}", changes)
+    yield from _convergence(params)
+    # No other algorithm could keep the user's own trade between kinds of mistake.
+    if getattr(params, "class_weight", None) or getattr(params, "threshold", None) is not None:
+        return
     for algorithm in _other_algorithms(shape):
         kernel = algorithm.get("kernel")
         if algorithm["name"] != params.name or kernel != getattr(params, "kernel", None):
             name = f"{algorithm['name']} with a {kernel} kernel" if kernel else algorithm["name"]
             changes = {"algorithm": algorithm, "prepare.polynomial_degree": 1}
             yield Remedy(algorithm["name"], f"Use {name}", changes)
+
+
+def _convergence(params: Params) -> Iterator[Remedy]:
+    settings = given(params)
+    if settings.get("solver", "auto") != "auto" or "max_iterations" in settings:
+        kept = {key: value for key, value in settings.items() if key not in _SOLVER_SETTINGS}
+        yield Remedy("solver", "Let the default solver run to the end", {"algorithm": kept})
 
 
 def _degrees(problem: Problem) -> Iterator[Remedy]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from app.arrays import Integers, Vector
 from app.ml.evaluate.metrics import log_losses, regression_metrics, roc_auc
-from app.ml.model import FittedModel
+from app.ml.model import Predictor
 from app.ml.run import Run
 from app.ml.training.examples import Examples
 from app.tables.table import Table
@@ -19,7 +19,7 @@ _SHUFFLES = 5
 _CELL_BUDGET = 2e8
 
 
-def permutation_importance(model: FittedModel[Any], examples: Examples, run: Run) -> dict[str, Any]:
+def permutation_importance(model: Predictor, examples: Examples, run: Run) -> dict[str, Any]:
     names, random = model.schema.names, run.random()
     affordable = int(_CELL_BUDGET / len(names) ** 2)
     count = min(len(examples.rows), int(np.clip(affordable // _SHUFFLES, _FEWEST_ROWS, _MOST_ROWS)))
@@ -41,7 +41,7 @@ def permutation_importance(model: FittedModel[Any], examples: Examples, run: Run
 class _Judge:
     """Compares answers with the truth or, without one, with the answers before shuffling."""
 
-    def __init__(self, model: FittedModel[Any], table: Table, y: Vector, weights: Vector) -> None:
+    def __init__(self, model: Predictor, table: Table, y: Vector, weights: Vector) -> None:
         self._model, self._y, self._weights = model, y, weights
         if model.target.name is None:
             self._before = model.predict(table).values

@@ -11,7 +11,7 @@ from app.ml.data import Block, Data
 from app.ml.estimator import Estimator, Prediction
 from app.ml.evaluate import metrics
 from app.ml.legend import Target
-from app.ml.model import FittedModel
+from app.ml.model import FittedModel, Predictor
 from app.ml.training.examples import Examples, scoring_data
 
 _MOST_CLASSES_IN_MATRIX = 100
@@ -38,6 +38,15 @@ class Outcome:
             prediction = Prediction.joined(list(data.map(_predict, model.estimator)))
         own = model.estimator.metrics(data, held_out)
         return cls(model.target, data.rows, y, data.weights, prediction, model.typical, own)
+
+    @classmethod
+    def of_any(cls, model: Predictor, examples: Examples) -> Self:
+        """On held-out rows, for a model that may have learned online."""
+        if isinstance(model, FittedModel):
+            return cls.of(model, examples, held_out=True)
+        rows, y = examples.rows, examples.y[examples.rows]
+        prediction = None if np.isnan(y).any() else model.predict(examples.table.take(rows))
+        return cls(model.target, rows, y, examples.weights[rows], prediction, model.typical, {})
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -69,7 +78,7 @@ class Outcome:
 
     def _class_metrics(self, prediction: Prediction) -> dict[str, Any]:
         y, weights, classes = self.y.astype(np.int64), self.weights, self.target.classes
-        positive = self.target.positive if self.target.binary else None
+        positive = self.target.singled_out
         confusion = metrics.confusion_matrix(y, self.predicted_classes(), weights, len(classes))
         found = metrics.label_metrics(confusion, positive)
         always_commonest = np.zeros_like(confusion)

@@ -30,6 +30,12 @@ def flattery_note(outcome: Outcome, metrics: dict[str, Any]) -> str | None:
     )
 
 
+def f1_by_threshold(true: Vector, false: Vector) -> Vector:
+    """From the counts that `ranked_counts` gives."""
+    f1: Vector = 2 * true / (true + false + true[-1])
+    return f1
+
+
 def threshold_curves(outcome: Outcome) -> dict[str, Any]:
     """For two classes: the ROC and precision-recall curves, and the threshold of the best F1."""
     is_positive = outcome.y == outcome.target.positive
@@ -37,7 +43,7 @@ def threshold_curves(outcome: Outcome) -> dict[str, Any]:
         return {}
     thresholds, true, false = ranked_counts(is_positive, outcome.positive_scores(), outcome.weights)
     precision, recall, false_rate = true / (true + false), true / true[-1], false / false[-1]
-    f1 = 2 * true / (true + false + true[-1])
+    f1 = f1_by_threshold(true, false)
     best = f1.argmax()
     # Even steps along the ROC curve, which keeps detail where few positives decide it.
     shown = np.unique(np.searchsorted(recall + false_rate, np.linspace(0, 2, _CURVE_POINTS)))

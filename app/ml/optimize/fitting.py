@@ -9,13 +9,13 @@ from typing import Any, Literal, Self, TypeVar
 import numpy as np
 
 from app.arrays import Design, Matrix, Vector
-from app.errors import InvalidInput, quoted
 from app.ml.data import Data
 from app.ml.estimator import Estimator
 from app.ml.legend import Legend
 from app.ml.linear import LinearWeights, by_class
 from app.ml.moments import block_moments
 from app.ml.optimize.least_squares import LeastSquares
+from app.ml.optimize.line_search import State
 from app.ml.optimize.losses import SQUARED
 from app.ml.optimize.objective import LinearObjective, Penalty, shifted
 from app.ml.optimize.penalties import (
@@ -209,11 +209,18 @@ class _Fitter:
             )
         tolerance = _DEFAULT_TOLERANCE if tolerance is None else tolerance
         first = starting_state(objective.problem(), self.start)
+
+        def traced(state: State) -> State:
+            objective.trace(state.point, run)
+            return state
+
+        traced(first)
         if solver == "newton":
-            found = follow(newton(objective, first), first, run, most, tolerance, patience=1)
+            steps = newton(objective, first)
+            found = follow(map(traced, steps), first, run, most, tolerance, patience=1)
             return replace(found, point=balanced(objective, found.point))
         steps = iterates(objective.problem(), first, solver, most, settings.learning_rate)
-        return follow(steps, first, run, most, tolerance)
+        return follow(map(traced, steps), first, run, most, tolerance)
 
     @cached_property
     def _span(self) -> RowSpan | None:
@@ -241,18 +248,10 @@ class _Fitter:
 
 def _initial_point(objective: LinearObjective, settings: LinearParams) -> Vector:
     """`initial_weights` as a point on the prepared features."""
-    given, intercept = settings.initial_weights, settings.intercept
-    if given is None:
+    if settings.initial_weights is None:
         return objective.zeros()
     features, outputs = objective.data.legend.features, objective.outputs
-    lists = [each for each in given if isinstance(each, list)] or [given]
-    names = ["intercept"] * intercept + features.names
-    if len(lists) != outputs or any(len(each) != len(names) for each in lists):
-        shape = "a list" if outputs == 1 else f"{outputs} lists, one for each class,"
-        raise InvalidInput(
-            f"initial_weights must be {shape} of {len(names)} numbers: {quoted(names)}."
-        )
-    table = np.array(lists).T
+    intercept, table = settings.intercept, settings.initial_table(features, outputs)
     weights = table[int(intercept) :]
     with np.errstate(all="ignore"):
         first = table[0] + features.offset @ weights if intercept else np.zeros(outputs)

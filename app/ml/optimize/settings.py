@@ -1,11 +1,15 @@
 """The settings that linear regression, the lasso and logistic regression share."""
 
+from collections.abc import Callable
 from typing import Literal, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
-from app.errors import InvalidInput
+from app.arrays import Matrix
+from app.errors import InvalidInput, quoted
 from app.ml.estimator import Params, Shape
+from app.ml.legend import Features, Target
 from app.ml.optimize.sgd import Schedule
 from app.ml.optimize.solvers import LBFGS_MEMORY
 
@@ -99,6 +103,22 @@ class LinearParams(Params):
                 f'Solver "{self.solver}" takes at most {_MOST_SQUARE_WEIGHTS:,} weights, and this '
                 f'model would have about {count:,}. Use "auto" or "lbfgs".'
             )
+
+    def check_names(self, target: Target, features: Callable[[], Features]) -> None:
+        if self.initial_weights is not None:
+            self.initial_table(features(), len(target.classes) if len(target.classes) > 2 else 1)
+
+    def initial_table(self, features: Features, outputs: int) -> Matrix:
+        """`initial_weights` with a column for each output."""
+        given = self.initial_weights or []
+        lists = [each for each in given if isinstance(each, list)] or [given]
+        names = ["intercept"] * self.intercept + features.names
+        if len(lists) != outputs or any(len(each) != len(names) for each in lists):
+            shape = "a list" if outputs == 1 else f"{outputs} lists, one for each class,"
+            raise InvalidInput(
+                f"initial_weights must be {shape} of {len(names)} numbers: {quoted(names)}."
+            )
+        return np.array(lists).T
 
     def working_bytes(self, shape: Shape) -> float:
         count = _weight_count(shape)

@@ -24,6 +24,7 @@ class Source:
 
     name: str
     table: Table
+    id: str = ""
 
     def column(self, name: str) -> Column:
         columns = self.table.schema.by_name

@@ -15,6 +15,7 @@ from app.ml.model import FittedModel, flat_positions
 from app.ml.prepare.choose import choose_features
 from app.ml.prepare.data import prepared_data
 from app.ml.prepare.derived import derived_inputs, with_derived
+from app.ml.prepare.images import pixel_columns
 from app.ml.prepare.plan import Plan, fit_plan, foresee
 from app.ml.prepare.settings import PrepareSettings
 from app.ml.registry import ALGORITHMS
@@ -111,12 +112,18 @@ class Problem:
         table, requested = self.examples.table, self.recipe.features is not None
         y = self.examples.y if self.target.name else None
         needed = derived_inputs(table.schema, self.prepare)
+        needed += pixel_columns(table.schema, self.prepare.augment)
         if self.params.needs().substrings:
             # To a string kernel, a column of all-different sequences is no identifier.
             needed += [
                 each.name for each in table.schema.columns if each.type in ("text", "category")
             ]
         names = choose_features(table, table.schema.names, requested, y, self.target, run, needed)
+        if not names:
+            raise InvalidInput(
+                f'Every feature of dataset "{self.source.name}" is constant or empty, so there is '
+                "nothing to learn from. Add rows or columns that differ."
+            )
         return replace(self, examples=replace(self.examples, table=table.select(names)))
 
     def examples_in(self, reference: str, run: Run) -> Examples:
@@ -139,11 +146,15 @@ class Problem:
         estimator = ALGORITHMS[self.params.name].estimator.fit(data, self.params, run)
         return self.model_of(estimator, plan, self.typical(examples))
 
+    def plan(self, examples: Examples, run: Run) -> Plan:
+        needs = self.params.needs()
+        return fit_plan(examples.table, examples.rows, self.prepare, needs, run, examples.weights)
+
     def prepared(
         self, examples: Examples, run: Run, validation: Examples | None = None
     ) -> tuple[Plan, Data]:
         table, rows, target = examples.table, examples.rows, self.target
-        plan = fit_plan(table, rows, self.prepare, self.params.needs(), run, examples.weights)
+        plan = self.plan(examples, run)
         data = prepared_data(
             table, rows, plan, target, examples.y, examples.weights, training=True, seed=run.seed
         )

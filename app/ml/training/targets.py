@@ -114,7 +114,7 @@ def _read_classes(
         affirmative = [column.codes[word] for word in _AFFIRMATIVE if word in column.codes]
         rarer = len(counts) - 1 - int(counts[::-1].argmin())
         index = 1 if column.type == "boolean" else next(iter(affirmative), rarer)
-    return TargetValues(Target(task, name, list(classes), index), column, y)
+    return TargetValues(Target(task, name, list(classes), index, positive is not None), column, y)
 
 
 def _class_index(column: Column, label: Label) -> int:

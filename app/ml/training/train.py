@@ -43,7 +43,10 @@ def held_out(problem: Problem, splits: list[Split], run: Run) -> Outcome:
     """Each split's test rows, as answered by a fit to its training rows."""
     outcomes = []
     for number, (fitted_on, tested_on) in enumerate(splits):
-        part = run.trial(number / len(splits), (number + 1) / len(splits))
+        # Its costs are worth watching, but its notes and history are not the stored model's.
+        part = replace(
+            run.part(number / len(splits), (number + 1) / len(splits)), notes=[], history={}
+        )
         model = problem.fit(problem.examples.only(fitted_on.rows), part)
         outcomes.append(Outcome.of(model, tested_on, held_out=True))
     return Outcome.joined(outcomes)

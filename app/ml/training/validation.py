@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.arrays import Integers, Mask, Vector
+from app.arrays import Array, Integers, Mask, Vector
 from app.errors import InvalidInput, quoted
 from app.ml.evaluate.splits import fold_numbers, hold_out
 from app.ml.run import Run
+from app.ml.training.copies import originals
 from app.ml.training.examples import Examples
 from app.ml.training.problem import Problem
 from app.ml.training.recipe import ByDataset, ByTime, Holdout, KFold, NoValidation, Validation
@@ -16,6 +17,8 @@ from app.tables.conform import as_category
 _FEWEST_ROWS_TO_VALIDATE = 20
 _FEWEST_ROWS_TO_HOLD_OUT = 1000
 _FEWEST_DATES = 10
+# Of the steps between dates: several series one after another are in date order too.
+_ORDERED_SHARE = 0.85
 _FEWEST_ROWS_PER_CLASS = 5
 # Apart from the streams that algorithms draw on.
 _SPLIT_STREAM = 1_000_003
@@ -47,8 +50,8 @@ def _ordering_date(problem: Problem) -> str | None:
         if column.type == "datetime":
             times = table.values(column.name)
             steps = np.diff(times[~np.isnan(times)])
-            ordered = (steps >= 0).all() or (steps <= 0).all()
-            if ordered and np.count_nonzero(steps) >= _FEWEST_DATES:
+            one_way = max(np.count_nonzero(steps > 0), np.count_nonzero(steps < 0))
+            if one_way >= max(_FEWEST_DATES, _ORDERED_SHARE * np.count_nonzero(steps)):
                 return column.name
     return None
 
@@ -74,8 +77,15 @@ def check_validation(problem: Problem, run: Run) -> None:
     """Raise now for whatever would fail when the rows are split."""
     method = problem.recipe.validation
     if isinstance(method, ByDataset):
+        seen = {problem.source.id}
         for reference in filter(None, (method.dataset, method.test_dataset)):
             problem.examples_in(reference, run)
+            if (found := problem.sources(reference).id) in seen:
+                raise InvalidInput(
+                    f'Dataset "{reference}" is used twice, so its score would not be a test. '
+                    "Use a different dataset for each role; a name means its newest upload."
+                )
+            seen.add(found)
     elif isinstance(method, Holdout | KFold | ByTime):
         split(problem, problem.examples, method, run)
 
@@ -83,23 +93,33 @@ def check_validation(problem: Problem, run: Run) -> None:
 def _random_parts(
     problem: Problem, examples: Examples, method: Holdout | KFold, run: Run
 ) -> list[Mask]:
-    """Deals out units: rows, or else whole groups."""
-    count, classes, unit_of = len(examples.rows), None, slice(None)
-    if method.group:
-        problem.source.column(method.group)
-        groups = as_category(problem.source.table.select([method.group]), method.group)
-        distinct, unit_of = np.unique(
-            groups.values(method.group)[examples.rows], return_inverse=True
-        )
-        count = len(distinct)
-    elif problem.target.classes:
-        classes = examples.y[examples.rows]
+    """Deals out units: rows, or else whole groups of them."""
+    unit_of: Integers | slice = slice(None)
+    count = len(examples.rows)
+    classes = examples.y[examples.rows] if problem.target.classes and not method.group else None
+    if classes is not None:
         _note_rare_classes(problem, classes, run)
+    if (groups := _groups(problem, examples, method.group, run)) is not None:
+        _, first, unit_of = np.unique(groups, return_index=True, return_inverse=True)
+        count, classes = len(first), None if classes is None else classes[first]
     random = run.random(_SPLIT_STREAM)
     if isinstance(method, Holdout):
         return [hold_out(count, method.test, classes, random)[unit_of]]
     folds = fold_numbers(count, method.folds, classes, random)[unit_of]
     return [folds == fold for fold in range(method.folds)]
+
+
+def _groups(problem: Problem, examples: Examples, column: str | None, run: Run) -> Array | None:
+    if column:
+        problem.source.column(column)
+        groups = as_category(problem.source.table.select([column]), column)
+        return groups.values(column)[examples.rows]
+    if (original := originals(examples)) is not None:
+        run.note(
+            f"{np.count_nonzero(original != np.arange(len(original))):,} rows are copies of "
+            "others. Copies were kept on one side of each split, or the test would flatter."
+        )
+    return original
 
 
 def _note_rare_classes(problem: Problem, y: Vector, run: Run) -> None:

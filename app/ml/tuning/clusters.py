@@ -9,8 +9,9 @@ from app.ml.data import Data
 from app.ml.estimator import Estimator
 
 _MOST_SILHOUETTE_ROWS = 2000
-# At a clear elbow, one more cluster helps this many times less than the last one did.
-_CLEAR_ELBOW = 3.0
+# At a clear elbow, further clusters help this many times less than the last one did.
+_CLEAR_ELBOW = 2.0
+_LEAST_SLOPE = 0.05
 
 
 def silhouette(estimator: Estimator[Any], data: Data) -> float:
@@ -40,9 +41,10 @@ def elbow(ks: list[int], distortions: Vector) -> int | None:
     Without clusters, distortion falls as a power of k, which is a straight line on that scale.
     """
     logs = np.log(np.maximum(distortions, distortions.max() * 1e-12 + np.finfo(float).tiny))
-    falls = -np.diff(logs) / np.diff(np.log(ks))
-    if len(falls) < 2:
+    steps = np.log(ks)
+    if len(ks) < 3:
         return None
-    later = np.maximum.accumulate(falls[::-1])[::-1][1:]
-    bends = falls[:-1] / np.maximum(later, falls.max() * 1e-3 + np.finfo(float).tiny)
+    before = (-np.diff(logs) / np.diff(steps))[:-1]
+    after = (logs[1:-1] - logs[-1]) / (steps[-1] - steps[1:-1])
+    bends = before / np.maximum(after, _LEAST_SLOPE)
     return ks[int(bends.argmax()) + 1] if bends.max() >= _CLEAR_ELBOW else None

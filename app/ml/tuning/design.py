@@ -45,4 +45,4 @@ def design(problem: Problem, run: Run, method: Validation | None = None) -> Desi
         inner = method.model_copy(update={"test": min(method.test / (1 - method.test), 0.5)})
         outer = method.model_copy(update={"folds": 1}) if isinstance(method, ByTime) else method
     (test,) = split(problem, examples, outer, run)
-    return Design(method, split(problem, test.train, inner, run), test)
+    return Design(method, split(problem, test.train, inner, run.trial(0, 0)), test)

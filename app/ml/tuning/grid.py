@@ -2,25 +2,27 @@
 
 import itertools
 import math
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, get_args
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from app.errors import InvalidInput
 from app.ml.estimator import Options
+from app.ml.evaluate.skew import is_skewed
 from app.ml.training.problem import Problem
 from app.ml.training.recipe import Changes
 
 MOST_TRIALS = 1000
 _RANDOM_TRIALS = 30
 _LEARNING_RATES = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0]
+_THRESHOLDS = [0.5, 0.35, 0.2, 0.1]
 _SIGMA_FACTORS = [0.1, 0.3, 1.0, 3.0]
 _MOST_FEATURES_FOR_DEGREES = 8
 
 
 class Range(Options):
-    """Values to draw at random. They are whole numbers if both ends are."""
+    """Values to draw at random. A setting that takes whole numbers gets those."""
 
     min: int | float
     max: int | float
@@ -53,6 +55,9 @@ def default_grid(problem: Problem) -> Grid:
     elif params.name in ("linear_regression", "logistic_regression"):
         if width <= _MOST_FEATURES_FOR_DEGREES:
             grid["prepare.polynomial_degree"] = [1, 2, 3]
+        skewed = problem.target.binary and is_skewed(problem.typical(problem.examples))
+        if skewed and params.name == "logistic_regression":
+            grid["algorithm.threshold"] = _THRESHOLDS
     elif getattr(params, "kernel", None) == "gaussian":
         # Scaled rows lie about √(2 × width) apart.
         grid["algorithm.sigma"] = [
@@ -63,6 +68,22 @@ def default_grid(problem: Problem) -> Grid:
     given = {f"algorithm.{key}" for key in params.model_fields_set}
     given |= {f"prepare.{key}" for key in problem.recipe.prepare.model_fields_set}
     return {key: values for key, values in grid.items() if key not in given} or grid
+
+
+def typed(grid: Grid, problem: Problem) -> Grid:
+    """A range from 0 to 1 means all the numbers between, where the setting takes fractions."""
+    fields = type(problem.params).model_fields
+    fractional = {
+        f"algorithm.{name}"
+        for name, field in fields.items()
+        if float in (field.annotation, *get_args(field.annotation))
+    }
+    return {
+        key: values.model_copy(update={"min": float(values.min)})
+        if isinstance(values, Range) and key in fractional
+        else values
+        for key, values in grid.items()
+    }
 
 
 def combinations(grid: Grid, trials: int | None, random: np.random.Generator) -> list[Changes]:

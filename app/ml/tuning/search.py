@@ -14,7 +14,7 @@ from app.ml.training.train import Trained, held_out, train_finally
 from app.ml.tuning import scores
 from app.ml.tuning.clusters import elbow
 from app.ml.tuning.design import Design, design
-from app.ml.tuning.grid import Grid, combinations, default_grid
+from app.ml.tuning.grid import Grid, combinations, default_grid, typed
 from app.ml.tuning.scores import Metric, Scores
 from app.ml.tuning.trials import Trial, run_trials
 
@@ -39,7 +39,7 @@ class Search:
     ) -> Self:
         if problem.params.name == "auto":
             raise InvalidInput('"auto" is a search of its own. Post it to /v1/jobs/train.')
-        wanted = combinations(grid or default_grid(problem), trials, run.random())
+        wanted = combinations(typed(grid or default_grid(problem), problem), trials, run.random())
         variants, refused = _variants(problem, wanted)
         return cls(variants, refused, design(problem, run), scores.choose_metric(problem, metric))
 

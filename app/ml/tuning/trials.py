@@ -29,6 +29,7 @@ Item = TypeVar("Item")
 class Fold:
     """One variant fitted on one split."""
 
+    params: Params
     model: FittedModel[Any]
     split: Split
     test_data: Data
@@ -95,8 +96,8 @@ def _on_one_matrix(
         return [
             each
             if isinstance(each, InvalidInput)
-            else measure(Fold(first.model_of(each, plan, typical), split, test_data, costs))
-            for each in fits
+            else measure(Fold(params, first.model_of(each, plan, typical), split, test_data, costs))
+            for params, each in zip(settings, fits, strict=True)
         ]
 
     results = {

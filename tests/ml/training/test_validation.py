@@ -69,7 +69,8 @@ def test_noise_scores_as_noise_on_test_rows(api):
 def test_groups_stay_on_one_side(api):
     random = np.random.default_rng(0)
     patients = frame(random.normal(size=(40, 30)), random.normal(size=40))
-    visits = api.upload(patients.assign(patient=np.arange(40)).loc[np.arange(200) % 40])
+    measured = patients.loc[np.arange(200) % 40] + random.normal(0, 0.01, (200, 31))
+    visits = api.upload(measured.assign(patient=np.arange(200) % 40))
     request = {"target": "y", "features": list(patients.columns[:-1])}
     assert api.train(visits, **request)["metrics"]["test"]["r2"] > 0.4
     grouped = api.train(visits, **request, validation={"method": "kfold", "group": "patient"})
@@ -116,3 +117,35 @@ def test_a_weight_counts_as_that_many_copies(api, target):
 def test_the_positive_class(api, labels, stated, positive):
     rows = [{"x": x % 7 + x / 9, "y": labels[x > 9]} for x in range(40)]
     assert api.train(rows, target="y", positive=stated)["positive"] == positive
+
+
+def test_copies_of_a_row_stay_on_one_side(api):
+    random = np.random.default_rng(0)
+    table = frame(random.normal(size=(400, 3)), random.integers(0, 2, 400))
+    model = api.train(
+        table.loc[np.arange(1200) % 400], target="y", algorithm={"name": "knn", "k": 1}
+    )
+    assert model["metrics"]["test"]["accuracy"] < 0.65
+    assert any("800 rows are copies" in note for note in model["notes"])
+
+
+def test_rows_that_repeat_by_chance_are_split_as_any_others(api):
+    X = np.random.default_rng(0).integers(0, 6, size=(1500, 2))
+    model = api.train(frame(X, X.sum(axis=1) % 2), target="y", algorithm={"name": "knn", "k": 1})
+    assert model["metrics"]["test"]["accuracy"] == 1
+
+
+def test_several_series_one_after_another_are_tested_on_the_latest_dates(api):
+    days = pd.date_range("2024-01-01", periods=50).astype(str)
+    table = houses(150).assign(day=np.tile(days, 3))
+    assert api.train(table, target="price")["validation"]["column"] == "day"
+    shuffled = table.sample(frac=1, random_state=0)
+    assert api.train(shuffled, target="price")["validation"]["method"] == "kfold"
+
+
+def test_a_named_class_among_many_is_the_one_scored(api):
+    model = api.train(houses(), target="district", positive="harbour")
+    test = model["metrics"]["test"]
+    harbour = test["confusion_matrix"][test["classes"].index("harbour")]
+    assert model["positive"] == "harbour"
+    assert test["recall"] == harbour[0] / sum(harbour)
