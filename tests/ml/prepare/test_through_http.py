@@ -127,9 +127,7 @@ def test_copies_of_the_digits_in_a_csv_help_a_small_training_set(api, shared):
     }
     scores = []
     for prepare in ({}, {"augment": {"copies": 10}}):
-        model = api.train(
-            training, features=list(digits)[:-1], prepare=prepare | {"scale": "none"}, **settings
-        )
+        model = api.train(training, prepare=prepare | {"scale": "none"}, **settings)
         result = api.result("evaluate", model=model["name"], dataset=test["id"])
         scores.append(result["metrics"]["accuracy"])
     assert scores[1] > scores[0] + 0.02
