@@ -27,7 +27,7 @@ _LEAST_SLOPE = 1e-3
 _MOST_STEPS = 50
 _SLOPE_TOLERANCE = 1e-4
 _OFFSET_TOLERANCE = 1e-5
-_LEAD = 1e-3
+LEAD = 1e-3
 
 
 def calibration_folds(data: Data, seed: int, linear: bool) -> list[Mask]:
@@ -89,7 +89,7 @@ def fit_offsets(scores: Matrix, y: Vector, weights: Vector, slope: float) -> tup
 def shifted(scores: Matrix, offsets: Vector) -> Matrix:
     """Scores plus offsets, except that each row's best class is kept in the lead."""
     moved: Matrix = scores - scores.max(axis=1, keepdims=True) + offsets
-    moved[np.arange(len(moved)), scores.argmax(axis=1)] = moved.max(axis=1) + _LEAD
+    moved[np.arange(len(moved)), scores.argmax(axis=1)] = moved.max(axis=1) + LEAD
     return moved
 
 
@@ -137,11 +137,18 @@ def fit_with_slope(
     ]
     fitted = fit(data, run.part(1 - stage, 1.0))
     scored = [
-        part for model, rows in trials or [(fitted, data)] for part in rows.map(_scored, model)
+        part
+        for model, rows in trials or [(fitted, data)]
+        for part in rows.map(_scored, model, _length(fitted) / _length(model))
     ]
     scores, y, weights = map(np.concatenate, zip(*scored, strict=True))
     return fitted, fit_slope(scores, y, weights, data.legend.target.positive)
 
 
-def _scored(block: Block, model: LinearWeights) -> tuple[Matrix, Vector, Vector]:
-    return model.scores(block.X), block.y, block.weights
+def _length(model: LinearWeights) -> float:
+    """Weights grow with the rows and passes, so a trial's scores are scaled to the final fit's."""
+    return float(np.linalg.norm(model.weights)) or 1.0
+
+
+def _scored(block: Block, model: LinearWeights, factor: float) -> tuple[Matrix, Vector, Vector]:
+    return factor * model.scores(block.X), block.y, block.weights

@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from pydantic import BaseModel
 
 from app.arrays import Array
 from app.errors import InvalidInput, did_you_mean
 from app.ml.label_arrays import label_array
 from app.models.live import live_models
 from app.models.references import Reference, Version
+from app.serving import kserve_schemas as schemas
 from app.serving import kserve_tensors as tensors
 from app.serving.cache import model_cache
 from app.serving.kserve_tensors import InferenceRequest
@@ -24,6 +24,7 @@ from app.storage.encoding import to_json
 from app.tables.raw import name_key
 from app.tables.table import Column, Label, Schema
 from app.web.examples import HOUSE
+from app.web.front import hot
 from app.web.problems import REWORDINGS
 from app.web.responses import Json
 from app.web.rows import RowsBody
@@ -32,14 +33,10 @@ from app.web.state import CurrentStore
 Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
 
 
-class InferenceError(BaseModel):
-    error: str
-
-
 router = APIRouter(
     prefix="/v2",
     tags=["Open Inference Protocol"],
-    responses={status: {"model": InferenceError} for status in (400, 404)},
+    responses={status: {"model": schemas.InferenceError} for status in (400, 404)},
 )
 
 _PLATFORM = "fitserve"
@@ -82,7 +79,10 @@ def _resolve(model: str, request: Request) -> Version:
     return model_cache(request).resolve(f"{model}@{tag}" if tag else model)
 
 
-@_of_model("POST", "/infer", openapi_extra={"requestBody": _BODY})
+@_of_model(
+    "POST", "/infer", openapi_extra={"requestBody": _BODY}, response_model=schemas.InferenceResponse
+)
+@hot("POST", "infer", "/v2/models")
 async def v2_infer(model: Reference, request: Request) -> Response:
     """Predict from one matrix, or from one tensor for each column. Tensors may be binary."""
     version, content = _resolve(model, request), await request.body()
@@ -186,7 +186,7 @@ def _datatype(column: Column) -> str:
     return {"number": "FP64", "vector": "FP64", "boolean": "BOOL"}.get(column.type, "BYTES")
 
 
-@_of_model("GET", "")
+@_of_model("GET", "", response_model=schemas.ModelMetadata)
 async def v2_model_metadata(model: Reference, request: Request) -> Json:
     """The model's versions, and the tensors that it takes and gives."""
     version = _resolve(model, request)
@@ -196,7 +196,7 @@ async def v2_model_metadata(model: Reference, request: Request) -> Json:
     return Json(named | {"platform": _PLATFORM} | await _signature(request, version))
 
 
-@_of_model("GET", "/config")
+@_of_model("GET", "/config", response_model=schemas.ModelConfig)
 async def v2_model_config(model: Reference, request: Request) -> Json:
     """The same tensors in the form of Triton's model configuration."""
     version = _resolve(model, request)
@@ -213,7 +213,7 @@ async def v2_model_config(model: Reference, request: Request) -> Json:
     return Json(config)
 
 
-@_of_model("GET", "/ready")
+@_of_model("GET", "/ready", response_model=schemas.ModelReadiness)
 async def v2_model_ready(model: Reference, request: Request) -> Json:
     """200 once the model is in memory, which this call brings about."""
     version = _resolve(model, request)
@@ -221,27 +221,27 @@ async def v2_model_ready(model: Reference, request: Request) -> Json:
     return Json({"name": version.model, "ready": True})
 
 
-@router.get("")
+@router.get("", response_model=schemas.ServerMetadata)
 async def v2_server_metadata() -> Json:
     """The service's name and release."""
     release = metadata.version("fitserve")
     return Json({"name": _PLATFORM, "version": release, "extensions": ["binary_tensor_data"]})
 
 
-@router.get("/health/live")
+@router.get("/health/live", response_model=schemas.ServerLiveness)
 async def v2_server_live() -> Json:
     """200 while the process runs."""
     return Json({"live": True})
 
 
-@router.get("/health/ready")
+@router.get("/health/ready", response_model=schemas.ServerReadiness)
 def v2_server_ready(store: CurrentStore) -> Json:
     """200 while the database can be read."""
     store.database.raw().execute("SELECT 1 FROM models LIMIT 1").fetchall()
     return Json({"live": True, "ready": True})
 
 
-@router.post("/repository/index")
+@router.post("/repository/index", response_model=list[schemas.IndexedVersion])
 def v2_repository_index(store: CurrentStore) -> Json:
     """Every version of every model. All are ready, since each loads on first use."""
     found = store.database.raw().execute("SELECT model, number FROM versions ORDER BY 1, 2")
@@ -249,7 +249,7 @@ def v2_repository_index(store: CurrentStore) -> Json:
     return Json([{"name": name, "version": str(number)} | state for name, number in found])
 
 
-@router.post("/repository/models/{model}/load")
+@router.post("/repository/models/{model}/load", response_model=schemas.ModelReadiness)
 async def v2_load_model(model: Reference, request: Request) -> Json:
     """Bring a model into memory ahead of its first use."""
     return await v2_model_ready(model, request)

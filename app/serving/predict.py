@@ -6,6 +6,7 @@ from fastapi import APIRouter, Request
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
+from app.arrays import dense
 from app.errors import InvalidInput
 from app.ml.estimator import Options
 from app.ml.model import FittedModel
@@ -13,7 +14,7 @@ from app.models.live import live_models
 from app.models.references import Reference, Version
 from app.serving.cache import model_cache
 from app.storage.store import Store
-from app.tables.table import Label
+from app.tables.table import Column, Label, Schema
 from app.web.examples import HOUSE
 from app.web.front import hot
 from app.web.idempotency import RequestKey, once, request_key
@@ -52,7 +53,7 @@ class Predictions(BaseModel):
 
 
 class Coordinates(Options):
-    rows: list[list[float]] = Field(min_length=1, examples=[[[0.5, -1.0]]])
+    rows: list[list[float]] = Field(min_length=1)
 
 
 class Reconstruction(BaseModel):
@@ -112,16 +113,32 @@ def first_answer(store: Store, key: RequestKey, answer: dict[str, Any]) -> dict[
         return once(connection, store.settings, key, lambda: answer)
 
 
-@router.post("/reconstruct", response_model=Reconstruction)
-async def reconstruct(model: Reference, body: Coordinates, request: Request) -> Json:
-    """Undo a projection: from the coordinates that `pca` or `ica` gave, back to rows."""
+@router.post("/reconstruct", response_model=Reconstruction, openapi_extra=rows_body([[0.5, -1.0]]))
+async def reconstruct(model: Reference, request: Request) -> Json:
+    """Undo a projection: from the coordinates that `pca` or `ica` gave, back to rows.
+
+    A row is a list of coordinates. The body may also be JSON Lines or a table file, with the
+    coordinates in order, or in the column `prediction` that a `predict` job makes.
+    """
+    body = await receive_rows(request)
     cache = model_cache(request)
     version = cache.resolve(model)
     fitted = None if version.online else await cache.get(version)
     if fitted is None or fitted.target.task != "projection":
         raise InvalidInput(f'"{model}" is a {version.algorithm} model. Only pca and ica project.')
-    rows = await run_in_threadpool(fitted.reconstruct, body.rows)
+    rows = await run_in_threadpool(lambda: fitted.reconstruct(_coordinates(fitted, body)))
     names = fitted.plan.features.names
     return Json(
         {"model": version.model, "version": version.number, "features": names, "rows": rows}
     )
+
+
+def _coordinates(model: FittedModel[Any], body: RowsBody) -> list[list[float]]:
+    rows = body.rows
+    if rows is None:
+        from app.tables.read import read_as
+
+        column = Column(name="prediction", type="vector", width=model.rehearse().values.shape[1])
+        table = read_as(body.content, Schema(columns=[column]), body.read_options())
+        rows = dense(table.vectors[column.name]).tolist()
+    return Coordinates(rows=rows).rows

@@ -6,11 +6,9 @@ from typing import Any, TypeVar
 from fastapi.concurrency import run_in_threadpool
 
 from app.errors import InvalidInput
+from app.web.rows import MOST_INLINE_BYTES
 
 Result = TypeVar("Result")
-
-# Work on a larger body would hold up the event loop.
-_MOST_INLINE_BYTES = 16_384
 
 
 class UnevenColumns(InvalidInput):
@@ -19,7 +17,7 @@ class UnevenColumns(InvalidInput):
 
 async def sized(content: bytes, work: Callable[[], Result]) -> Result:
     """Do work that grows with this body: on the event loop only if it is small."""
-    return work() if len(content) <= _MOST_INLINE_BYTES else await run_in_threadpool(work)
+    return work() if len(content) <= MOST_INLINE_BYTES else await run_in_threadpool(work)
 
 
 def rows_of_columns(columns: Mapping[str, list[Any]]) -> list[Any]:

@@ -16,15 +16,15 @@ HotEndpoint = Callable[[str, Request], Awaitable[Response]]
 _MODELS = "/v1/models"
 _UPLOADS = "/v1/datasets"
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
-_hot_endpoints: dict[tuple[str, str], HotEndpoint] = {}
+_hot_endpoints: dict[tuple[str, str, str], HotEndpoint] = {}
 
 
-def hot(method: str, action: str) -> Callable[[HotEndpoint], HotEndpoint]:
-    """Call `/v1/models/{model}/{action}` directly: FastAPI's routing costs more than a prediction.
+def hot(method: str, action: str, prefix: str = _MODELS) -> Callable[[HotEndpoint], HotEndpoint]:
+    """Call `{prefix}/{model}/{action}` directly: FastAPI's routing costs more than a prediction.
 
     The endpoint is still declared on a router, which documents it.
     """
-    return lambda endpoint: _hot_endpoints.setdefault((method, action), endpoint)
+    return lambda endpoint: _hot_endpoints.setdefault((method, prefix, action), endpoint)
 
 
 class Front:
@@ -44,9 +44,9 @@ class Front:
             receive = self._limited(scope["path"], headers, receive)
             model_path, _, action = scope["path"].rpartition("/")
             prefix, _, model = model_path.rpartition("/")
-            endpoint = _hot_endpoints.get((scope["method"], action)) if prefix == _MODELS else None
+            endpoint = _hot_endpoints.get((scope["method"], prefix, action))
             if endpoint:
-                scope["hot_route"] = f"/v1/models/{{model}}/{action}"
+                scope["hot_route"] = f"{prefix}/{{model}}/{action}"
             response = await endpoint(model, Request(scope, receive)) if endpoint else None
         except Exception as error:
             response = await problem_response(Request(scope), error)

@@ -13,7 +13,7 @@ from app.errors import InvalidInput, did_you_mean
 from app.tables.options import ReadOptions
 
 # Work on a larger body would hold up the event loop.
-_MOST_INLINE_BYTES = 16_384
+MOST_INLINE_BYTES = 16_384
 
 
 @dataclass(slots=True)
@@ -25,7 +25,7 @@ class RowsBody:
 
     @property
     def quick(self) -> bool:
-        return self.rows is not None and len(self.content) <= _MOST_INLINE_BYTES
+        return self.rows is not None and len(self.content) <= MOST_INLINE_BYTES
 
     def read_options(self) -> ReadOptions:
         given = {key: value for key, value in self.query.items() if key in ReadOptions.model_fields}
@@ -39,7 +39,7 @@ async def receive_rows(request: Request, fields: Collection[str] = ()) -> RowsBo
         async with request.form() as form:
             content = await only_file(form).read()
     query = dict(request.query_params) if request.scope["query_string"] else {}
-    if len(content) <= _MOST_INLINE_BYTES:
+    if len(content) <= MOST_INLINE_BYTES:
         return _parse(content, query, fields)
     return await run_in_threadpool(_parse, content, query, fields)
 

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from app.arrays import Vector, dense
-from app.ml import calibration
 from app.ml.algorithms.decision_tree import DecisionTree
 from app.ml.algorithms.gradient_boosting import GradientBoosting
 from app.ml.algorithms.ica import Ica
@@ -16,6 +15,7 @@ from app.ml.algorithms.neural_network import NeuralNetwork
 from app.ml.algorithms.pca import Pca
 from app.ml.algorithms.random_forest import RandomForest
 from app.ml.algorithms.svm import Svm
+from app.ml.calibration import LEAD
 from app.ml.clustering.model import Nearest
 from app.ml.estimator import Estimator
 from app.ml.legend import Target
@@ -111,7 +111,7 @@ def _svm(X: Value, model: Svm) -> Any:
 def _shifted(scores: Value, offsets: Vector) -> Value:
     moved = scores - scores.across("Max") + offsets
     is_best = scores.argmax(keepdims=True).cast(np.float64) == np.arange(len(offsets))
-    return where(is_best, moved.across("Max") + calibration._LEAD, moved)
+    return where(is_best, moved.across("Max") + LEAD, moved)
 
 
 def _similarities(X: Any, expansion: Expansion) -> Any:
