@@ -160,6 +160,13 @@ def test_what_cells_mean():
     }
 
 
+def test_ids_too_long_for_a_float_stay_apart():
+    model, ids = Stream(), [2**53, 2**53 + 1, 10**400]
+    for row_id in ids * 20:
+        model.learn([{"id": row_id, "x": 1, "y": row_id % 2}])
+    assert model.predict([{"id": row_id} for row_id in ids])["predictions"] == [0, 1, 0]
+
+
 def test_an_early_word_makes_a_column_categories_and_a_late_one_is_refused():
     model = Stream()
     report = model.learn([{"ticket": ticket, "y": True} for ticket in (113803, "PC17599", 113803)])

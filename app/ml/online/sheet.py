@@ -12,7 +12,7 @@ from app.tables.bind import empty_table, fill
 from app.tables.convert import Markers
 from app.tables.limits import check_growth, check_shape
 from app.tables.numbers import LARGEST_EXACT_INTEGER
-from app.tables.raw import NUMBER_TYPES, Cells, Coded, Origin, Raw, name_key
+from app.tables.raw import NUMBER_TYPES, Cells, Coded, Origin, Raw, cells_of, name_key
 from app.tables.rows import flattened, labels_of, named
 from app.tables.table import Schema, Table
 
@@ -38,7 +38,10 @@ class Sheet:
             nests = any(dict in map(type, listed[name]) for name in listed.keys() - plain)
             if nests and (flat := [flattened(row) for row in rows]) != list(rows):
                 return cls.of_objects(flat)
-        numbers = np.fromiter(chain.from_iterable(map(listed.__getitem__, plain)), np.float64)
+        try:
+            numbers = np.fromiter(chain.from_iterable(map(listed.__getitem__, plain)), np.float64)
+        except OverflowError:
+            return cls(len(rows), {name: cells_of(cells) for name, cells in listed.items()})
         columns: dict[str, Cells] = dict(
             zip(plain, numbers.reshape(len(plain), len(rows)), strict=True)
         )
