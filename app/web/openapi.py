@@ -1,5 +1,6 @@
 """Documentation for bodies that endpoints read themselves."""
 
+import json
 from typing import Any
 
 from fastapi import FastAPI
@@ -24,6 +25,17 @@ def rows_body(rows: list[Any], **fields: dict[str, Any]) -> dict[str, Any]:
     return {"requestBody": {"required": True, "content": content}}
 
 
+def _defaults_in_words(schemas: dict[str, Any]) -> None:
+    """A generated client sends each `default`, and a search never varies a setting that is sent."""
+    for schema in schemas.values():
+        fields = schema.get("properties", {})
+        is_algorithm = "const" in fields.get("name", {})
+        for name, field in fields.items():
+            if is_algorithm and name != "name" and "default" in field:
+                words = f"Default: `{json.dumps(field.pop('default'))}`."
+                field["description"] = f"{field.get('description', '')} {words}".lstrip()
+
+
 def document_problems(app: FastAPI) -> None:
     """Describe every error as a problem document, in place of FastAPI's own 422 body."""
     generate = app.openapi
@@ -32,6 +44,7 @@ def document_problems(app: FastAPI) -> None:
         document = generate()
         schemas = document["components"]["schemas"]
         schemas["Problem"] = Problem.model_json_schema()
+        _defaults_in_words(schemas)
         for unused in ("HTTPValidationError", "ValidationError"):
             schemas.pop(unused, None)
         content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}

@@ -36,6 +36,12 @@ def test_answers_and_errors_are_typed(operations):
                 assert "json" not in media_type or content["schema"], name
 
 
+def test_a_generated_client_has_no_default_to_send_for_an_algorithm(api):
+    setting = ok(api.get("/openapi.json"))["components"]["schemas"]["SvmParams"]["properties"]["c"]
+    assert "default" not in setting
+    assert setting["description"].endswith("Default: `1.0`.")
+
+
 def undocumented(value):
     if isinstance(value, list):
         return [name for each in value for name in undocumented(each)]
