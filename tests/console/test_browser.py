@@ -184,7 +184,6 @@ def test_the_cost_falls_live_until_the_job_is_cancelled(page, api):
         "model": fresh_name(),
         "target": "price",
         "algorithm": {"name": "linear_regression", "tolerance": 0, **slow},
-        "validation": "none",
     }
     job = ok(api.post("/v1/jobs/train", json=request))
     try:
