@@ -9,9 +9,9 @@ from app.arrays import Design, Integers, Matrix, Vector
 from app.ml.explanations import explanations
 from app.ml.legend import Features, Kind, Legend
 from app.ml.stored import Stored
+from app.ml.telling import largest, telling_words
 
 _MOST_COEFFICIENTS_SHOWN = 5000
-_TELLING_WORDS_SHOWN = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class LinearWeights(Stored):
 
     def shown(self, output: int) -> Integers:
         """The features that a summary lists: all, or of very many those that weigh most."""
-        return np.sort(np.argsort(-np.abs(self.weights[:, output]))[:_MOST_COEFFICIENTS_SHOWN])
+        return np.sort(largest(np.abs(self.weights[:, output]), _MOST_COEFFICIENTS_SHOWN))
 
     def through_origin(self, features: Features) -> "LinearWeights":
         """With the intercepts that are zero in the data's own units."""
@@ -58,11 +58,7 @@ class LinearWeights(Stored):
         }
         words = np.flatnonzero(features.kinds == Kind.WORD)
         if len(words):
-            ranked = words[np.argsort(-coefficients[words])]
-            summary["telling_words"] = {
-                "for": [features.names[index] for index in ranked[:_TELLING_WORDS_SHOWN]],
-                "against": [features.names[index] for index in ranked[::-1][:_TELLING_WORDS_SHOWN]],
-            }
+            summary["telling_words"] = telling_words(coefficients[words], words, features)
         return summary
 
 

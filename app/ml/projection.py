@@ -4,7 +4,6 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any, Self
 
-import numpy as np
 from pydantic import Field, model_validator
 
 from app.arrays import Matrix, Vector
@@ -13,9 +12,9 @@ from app.ml.data import Data
 from app.ml.decomposition import Components, decomposition_bytes
 from app.ml.estimator import Estimator, P, Params, Shape
 from app.ml.legend import Legend
+from app.ml.telling import telling_features
 
 _MOST_CELLS_SHOWN = 200_000
-_TELLING_FEATURES = 5
 
 
 class ProjectionParams(Params):
@@ -66,7 +65,6 @@ def described(components: Matrix, shares: Vector, mean: Vector, legend: Legend) 
     """A coordinate is its component times (row - mean) / scale, all in the data's own units."""
     features = legend.features
     shown = components[: max(1, _MOST_CELLS_SHOWN // len(mean))]
-    telling = np.argsort(-np.abs(shown), axis=1, kind="stable")[:, :_TELLING_FEATURES]
     return {
         "component_count": len(components),
         "explained_variance_ratio": shares.tolist(),
@@ -74,5 +72,5 @@ def described(components: Matrix, shares: Vector, mean: Vector, legend: Legend) 
         "mean": features.in_own_units(mean).tolist(),
         "scale": features.scale.tolist(),
         "components": shown.tolist(),
-        "telling_features": [[features.names[index] for index in each] for each in telling],
+        "telling_features": telling_features(shown, features),
     }

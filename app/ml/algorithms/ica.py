@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import ConfigDict, Field
 
 from app.arrays import Design, Matrix, Matrix32, Vector
-from app.ml.caches import forget
+from app.ml.caches import cache_sized, forget
 from app.ml.data import Block, Data
 from app.ml.decomposition import Components, principal_components, signs_of, varying
 from app.ml.estimator import Prediction, Shape
@@ -21,8 +21,6 @@ from app.ml.projection import Projection, ProjectionParams, described
 from app.ml.run import Run
 
 _MOST_SOURCES_BY_DEFAULT = 32
-_CHUNK_CELLS = 2**15
-_FEWEST_CHUNK_ROWS = 256
 _WHITENING_SHARE = 0.2
 _TANH_IS_ONE = 4.97
 
@@ -163,9 +161,8 @@ def _bend(sources: Matrix32, weights: Matrix32, slopes: Vector) -> None:
 
 def _whitened(block: Block, principal: Components) -> list[tuple[Matrix32, Matrix32]]:
     """Chunks that fit the processor's cache, as (sources, rows), with their weights."""
-    size = max(_CHUNK_CELLS // len(principal.variances), _FEWEST_CHUNK_ROWS)
     scaled = replace(principal, axes=principal.axes / np.sqrt(principal.variances))
     return [
         (scaled.project(chunk.X).T.astype(np.float32, order="C"), chunk.weights.astype(np.float32))
-        for chunk in block.chunks(size)
+        for chunk in cache_sized(block, len(principal.variances))
     ]

@@ -9,7 +9,8 @@ from pydantic import ConfigDict, Field
 
 from app.arrays import Design, Integers, Matrix, Vector
 from app.ml.data import Data
-from app.ml.estimator import Estimator, Params, Prediction, Shape
+from app.ml.either_task import EitherTaskParams
+from app.ml.estimator import Estimator, Prediction, Shape
 from app.ml.legend import Legend
 from app.ml.neighbours import NeighbourIndex
 from app.ml.probabilities import likeliest
@@ -20,7 +21,7 @@ Weighting = Literal["uniform", "distance"]
 _FARTHEST = float(np.finfo(np.float64).max)
 
 
-class KnnParams(Params):
+class KnnParams(EitherTaskParams):
     """Answers with the vote, or the mean, of the k most similar training rows.
 
     It suits a few meaningful features and plenty of rows. The model holds every training row, and
@@ -33,15 +34,11 @@ class KnnParams(Params):
         json_schema_extra={"examples": [{"name": "knn", "k": 5, "weights": "distance"}]}
     )
     name: Literal["knn"] = "knn"
-    tasks = ("classification", "regression")
     search_grid: ClassVar[dict[str, list[Any]]] = {
         "k": [1, 3, 5, 11, 25],
         "weights": ["uniform", "distance"],
     }
 
-    task: Literal["classification", "regression"] | None = Field(
-        None, description="By default, as the target suggests."
-    )
     k: int = Field(5, ge=1, le=1000, description="How many neighbours. More gives a smoother fit.")
     weights: Weighting = Field(
         "uniform",

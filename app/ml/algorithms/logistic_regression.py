@@ -110,7 +110,7 @@ class LogisticRegression(PenalizedLinear[LogisticRegressionParams]):
 
 def by_class_weight(data: Data, class_weight: ClassWeight) -> Data:
     y, target = data.y.astype(np.intp), data.legend.target
-    totals = np.bincount(y, data.weights, len(target.classes))
+    totals = np.bincount(y, data.weights, len(target.classes)).astype(np.float64)
     return reweighted(data, class_factors(class_weight, target, totals)[y])
 
 

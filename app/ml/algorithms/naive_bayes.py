@@ -23,12 +23,13 @@ from app.ml.bayes import (
 from app.ml.data import Data
 from app.ml.estimator import Estimator, Needs, Params, Prediction, Shape
 from app.ml.legend import Features, Kind, Legend
+from app.ml.linear import by_class
 from app.ml.probabilities import likeliest, softmax
 from app.ml.run import Run
+from app.ml.telling import telling_words
 
 _LARGEST_SUM = 1e90
 _MOST_FEATURES_SHOWN = 200
-_TELLING_WORDS_SHOWN = 20
 _TABLES_PER_FIT = 12
 
 
@@ -142,18 +143,12 @@ def _distributions(found: Tally, features: Features, rows: int) -> Integers:
     return np.where(drawn, MULTINOMIAL, np.where(flags, BERNOULLI, GAUSSIAN))
 
 
-def _telling_words(log_chances: Matrix, columns: Integers, legend: Legend) -> dict[str, Any]:
+def _telling_words(log_chances: Matrix, columns: Integers, legend: Legend) -> Any:
     """In the form that linear models use: for and against the positive class, or each class."""
     leanings = log_chances - log_chances.mean(axis=0)
-
-    def most(leaning: Matrix) -> list[str]:
-        best = columns[np.argsort(-leaning)[:_TELLING_WORDS_SHOWN]]
-        return [legend.features.names[column] for column in best]
-
-    words = [{"for": most(leaning), "against": most(-leaning)} for leaning in leanings]
     if legend.target.binary:
-        return words[legend.target.positive]
-    return dict(zip(map(str, legend.target.classes), words, strict=True))
+        leanings = leanings[[legend.target.positive]]
+    return by_class([telling_words(each, columns, legend.features) for each in leanings], legend)
 
 
 def _check_size(table: Matrix, features: Features) -> None:

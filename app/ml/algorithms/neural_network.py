@@ -10,9 +10,10 @@ from pydantic import ConfigDict, Field, model_validator
 
 from app.arrays import Design, Vector
 from app.ml.data import Data
-from app.ml.estimator import Estimator, Params, Prediction, Shape
+from app.ml.either_task import EitherTaskParams
+from app.ml.estimator import Estimator, Prediction, Shape
 from app.ml.evaluate.splits import inner_folds
-from app.ml.legend import Legend, Task
+from app.ml.legend import Legend
 from app.ml.network.layers import (
     Activation,
     Layer,
@@ -42,7 +43,7 @@ _RATES = {"adam": 0.003, "sgd": 0.05}
 _ITERATIONS = {"adam": 300, "sgd": 300, "lbfgs": 300, "gradient_descent": 2000}
 
 
-class NeuralNetworkParams(Params):
+class NeuralNetworkParams(EitherTaskParams):
     """Layers of units that learn curved boundaries and interactions, for classes or numbers.
 
     It suits images, signals and other columns of one kind; on a table of mixed columns, try
@@ -53,16 +54,12 @@ class NeuralNetworkParams(Params):
     model_config = ConfigDict(
         json_schema_extra={"examples": [{"name": "neural_network", "hidden_layers": [25]}]}
     )
-    tasks: ClassVar[tuple[Task, ...]] = ("classification", "regression")
     search_grid: ClassVar[dict[str, list[Any]]] = {
         "hidden_layers": [[25], [100], [100, 100]],
         "l2": [0.03, 0.3, 3.0],
     }
 
     name: Literal["neural_network"] = "neural_network"
-    task: Literal["classification", "regression"] | None = Field(
-        None, description="By default, as the target suggests."
-    )
     hidden_layers: list[Annotated[int, Field(ge=1, le=10_000)]] = Field(
         [128], max_length=20, description="Units in each hidden layer. [] is a linear model."
     )

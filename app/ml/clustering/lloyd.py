@@ -11,6 +11,7 @@ from app.ml.clustering.assignment import COST, COUNT, WEIGHT, Assignment, Target
 from app.ml.clustering.distances import central, distances_to, squared_lengths
 from app.ml.data import Block, Data
 from app.ml.run import Run
+from app.ml.telling import largest
 from app.ml.variances import require_measurable
 
 _MOST_PATH_CELLS = 200_000
@@ -92,7 +93,7 @@ class _Clusters:
 
 
 def _largest(costs: Vector, count: int) -> list[int]:
-    return [index for index in np.argsort(-costs, kind="stable")[:count] if costs[index] > 0]
+    return [index for index in largest(costs, count) if costs[index] > 0]
 
 
 def _assigned(block: Block, key: UUID, targets: Targets) -> Assignment:

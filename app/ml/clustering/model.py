@@ -11,10 +11,10 @@ from app.ml.clustering.distances import central, distances_to, squared_lengths
 from app.ml.data import Block, Data
 from app.ml.estimator import Estimator, P, Shape
 from app.ml.legend import Legend
+from app.ml.telling import telling_features
 
 DEFAULT_CLUSTERS = 8
 _MOST_SCORES_AT_ONCE = 2**20
-_TELLING_FEATURES = 5
 
 
 def check_cluster_count(k: int | None, shape: Shape) -> None:
@@ -56,16 +56,14 @@ class Clustering(Estimator[P]):
     distortion: float  # mean squared distance from a row to its centroid, as prepared
 
     def summary(self, legend: Legend) -> dict[str, Any]:
-        names = legend.features.names
-        contrasts = np.abs(self.centroids - np.average(self.centroids, 0, self.sizes))
-        telling = np.argsort(-contrasts, axis=1, kind="stable")[:, :_TELLING_FEATURES]
+        contrasts = self.centroids - np.average(self.centroids, 0, self.sizes)
         return {
             "k": len(self.sizes),
-            "features": names,
+            "features": legend.features.names,
             "centroids": legend.features.in_own_units(self.centroids).tolist(),
             "sizes": [int(size) if size.is_integer() else size for size in self.sizes.tolist()],
             "distortion": self.distortion,
-            "telling_features": [[names[index] for index in each] for each in telling],
+            "telling_features": telling_features(contrasts, legend.features),
         }
 
     def metrics(self, data: Data, held_out: bool) -> dict[str, Any]:

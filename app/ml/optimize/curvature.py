@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import reduce
 from itertools import combinations
 from operator import add
+from typing import Any
 
 import numpy as np
 
@@ -92,7 +93,7 @@ def inverse_curvature(
 
     The whole matrix is the exact Hessian when there is one output.
     """
-    step = _diagonal_moments if diagonal else _shared_moments
+    step: Callable[..., tuple[Any, ...]] = _diagonal_moments if diagonal else _shared_moments
     totals, *sums = objective.data.sum(step, objective.loss, objective.table(point))
     mean_total = totals.mean()
     if diagonal:

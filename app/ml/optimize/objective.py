@@ -13,6 +13,7 @@ import numpy as np
 import scipy
 
 from app.arrays import Design, Matrix, Vector
+from app.ml.caches import cache_sized
 from app.ml.data import Block, Data, Shard
 from app.ml.kernel import kernel
 from app.ml.linear import LinearWeights
@@ -21,7 +22,6 @@ from app.ml.optimize.losses import SOFTMAX, pointwise, row_loss, target_of
 from app.ml.run import Run
 
 _CHUNK_CELLS = 2**18
-_FEWEST_CHUNK_ROWS = 256
 
 
 class Penalty(NamedTuple):
@@ -120,7 +120,7 @@ def cached_chunks(block: Block) -> Iterable[Block]:
     """Dense rows in pieces that are still in the processor's cache for a second product."""
     if not isinstance(block.X, np.ndarray) or block.X.size <= _CHUNK_CELLS:
         return [block]
-    return block.chunks(max(_CHUNK_CELLS // block.X.shape[1], _FEWEST_CHUNK_ROWS))
+    return cache_sized(block, block.X.shape[1], _CHUNK_CELLS)
 
 
 def _loss_and_gradient(

@@ -108,7 +108,7 @@ class WarmSolver:
     def _cells_per_row(self) -> float:
         data = self.unpenalized.data
         X = data.shards[0].block().X if data.sparse else None
-        return data.width if X is None else max(X.nnz / X.shape[0], 1.0)
+        return data.width if X is None else max(X.size / X.shape[0], 1.0)
 
     def _default_tolerance(self, exact: bool) -> float:
         """Small problems are cheap to finish, and their weights are read to more digits."""

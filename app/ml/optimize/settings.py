@@ -1,7 +1,7 @@
 """The settings that linear regression, the lasso and logistic regression share."""
 
 from collections.abc import Callable
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -111,7 +111,7 @@ class LinearParams(Params):
     def initial_table(self, features: Features, outputs: int) -> Matrix:
         """`initial_weights` with a column for each output."""
         given = self.initial_weights or []
-        lists = [each for each in given if isinstance(each, list)] or [given]
+        lists: list[list[Any]] = [each for each in given if isinstance(each, list)] or [given]
         names = ["intercept"] * self.intercept + features.names
         if len(lists) != outputs or any(len(each) != len(names) for each in lists):
             shape = "a list" if outputs == 1 else f"{outputs} lists, one for each class,"

@@ -162,9 +162,9 @@ def _conjugate_gradient(problem: Problem, state: State) -> Iterator[State]:
         or line_search(problem, state, direction := -state.gradient, _first_length(state))
     ):
         old, new = state.gradient, following.gradient
-        direction = max(new @ (new - old) / (old @ old), 0.0) * direction - new
+        direction = max(float(new @ (new - old) / (old @ old)), 0.0) * direction - new
         # Expect as much gain from the next step as this one gave.
-        length = 2 * (following.cost - state.cost) / (new @ direction)
+        length = float(2 * (following.cost - state.cost) / (new @ direction))
         yield (state := following)
 
 
@@ -213,7 +213,7 @@ def lbfgs(
         yield (state := following)
         if product > 0:
             secants.append((step, change, product))
-            scale = product / (change @ precondition(change))
+            scale = float(product / (change @ precondition(change)))
 
 
 def _two_loops(

@@ -13,6 +13,7 @@ from app.ml.kernel import kernel
 from app.ml.legend import Legend
 from app.ml.probabilities import likeliest
 from app.ml.stored import Stored
+from app.ml.telling import largest
 from app.ml.threads import parallel
 from app.ml.trees.bins import midpoint
 from app.ml.trees.grow import Tree
@@ -98,7 +99,7 @@ class Ensemble(Stored):
             features.source_of[self.inputs.columns], self.gains, len(features.sources)
         )
         shares = gains / (gains.sum() or 1.0)
-        ranked = np.argsort(-shares, kind="stable")[:_MOST_IMPORTANCES_SHOWN]
+        ranked = largest(shares, _MOST_IMPORTANCES_SHOWN)
         return {features.sources[source]: float(shares[source]) for source in ranked}
 
     def explain(self, X: Design, legend: Legend) -> dict[str, list[Any]]:

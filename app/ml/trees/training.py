@@ -2,16 +2,16 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field
 
 from app.arrays import Mask, Vector
 from app.ml.data import Data
-from app.ml.estimator import Needs, Params, Shape
+from app.ml.either_task import EitherTaskParams
+from app.ml.estimator import Needs, Shape
 from app.ml.evaluate.splits import inner_folds
-from app.ml.legend import Task
 from app.ml.run import Run
 from app.ml.standardise import centre_and_spread
 from app.ml.threads import CORES
@@ -34,12 +34,7 @@ MaxBins = Annotated[
 ]
 
 
-class TreeParams(Params):
-    tasks: ClassVar[tuple[Task, ...]] = ("classification", "regression")
-
-    task: Literal["classification", "regression"] | None = Field(
-        None, description="By default, as the target suggests."
-    )
+class TreeParams(EitherTaskParams):
     max_depth: int | None = Field(
         None, ge=1, le=10_000, description="Most tests on the way to a leaf. By default no limit."
     )

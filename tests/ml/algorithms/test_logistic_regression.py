@@ -148,8 +148,8 @@ def test_class_weights_agree_with_scikit_learn(api, ours, theirs):
 def test_a_weight_for_no_class_is_named(api):
     table = api.upload(frame([[1], [2], [3], [4]], ["spam", "ham"] * 2))
     algorithm = logistic(class_weight={"spma": 2})
-    job = api.job("train", dataset=table["id"], model="typo", target="y", algorithm=algorithm)
-    assert 'Did you mean "spam"?' in job["error"]["detail"]
+    request = {"dataset": table["id"], "model": "typo", "target": "y", "algorithm": algorithm}
+    assert 'Did you mean "spam"?' in refusal(api.post("/v1/jobs/train", json=request))
 
 
 def test_two_separable_rows_give_a_finite_model(api):
