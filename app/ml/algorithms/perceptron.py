@@ -13,9 +13,9 @@ from app.ml.run import Run
 class PerceptronParams(MistakeParams):
     """A linear classifier that adds each row it gets wrong to its weights.
 
-    If a straight boundary parts the classes it finds one. Many classes are each set against the
-    rest. Its probabilities are a curve fitted afterwards to its scores, so prefer logistic
-    regression when they matter. Its cost history is the share of rows mistaken in each pass.
+    If a straight boundary parts the classes it finds one. Its probabilities are a curve fitted
+    afterwards to its scores, so prefer logistic regression when they matter. Its cost history is
+    the share of rows mistaken in each pass.
     """
 
     model_config = ConfigDict(json_schema_extra={"examples": [{"name": "perceptron"}]})

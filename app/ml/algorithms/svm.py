@@ -1,5 +1,6 @@
-"""Support vector machines (Cortes and Vapnik, 1995), one class against the rest."""
+"""Support vector machines (Cortes and Vapnik, 1995)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self
 
@@ -11,7 +12,7 @@ from app.errors import InvalidInput, quoted
 from app.ml.calibration import fit_with_slope, shifted
 from app.ml.data import Block, Data
 from app.ml.estimator import Estimator, Needs, Params, Prediction, Shape
-from app.ml.legend import Features, Kind, Legend
+from app.ml.legend import Features, Kind, Legend, Target
 from app.ml.linear import LinearWeights
 from app.ml.optimize.losses import HINGE
 from app.ml.optimize.objective import LinearObjective
@@ -40,8 +41,9 @@ class SvmParams(Params):
 
     The linear kernel suits text, many features or many rows. The others draw curved boundaries, in
     time that grows with about the square of the rows; their memory grows only in step with them.
-    With many classes each is set against all the rest, which one straight boundary does poorly for
-    a class that lies between others: prefer the gaussian kernel or logistic regression there.
+    With many classes the linear kernel parts every pair of them in one joint fit, while that takes
+    at most 500 weights, or 2,000 where classes outnumber features. Otherwise, and with `sgd`, each
+    class is set against all the rest.
     Probabilities are fitted to held-out rows, and the likeliest class is always the predicted one.
     """
 
@@ -122,6 +124,13 @@ class SvmParams(Params):
             return Needs(substrings=self.degree or _USUAL_SUBSTRING)
         return Needs(scale=OVERLAPS.get(self.kernel, PRODUCT) == PRODUCT)
 
+    def check_names(self, target: Target, features: Callable[[], Features]) -> None:
+        if self.kernel == "string" and Kind.WORD not in features().kinds:
+            raise InvalidInput(
+                "The string kernel needs a text column among the features. Name one in features, "
+                "or choose another kernel."
+            )
+
     def working_bytes(self, shape: Shape) -> float:
         machines = shape.classes if shape.classes > 2 else 1
         copies = 3 * shape.rows * shape.cells_per_row * (1.5 if shape.sparse else 1.0)
@@ -147,23 +156,18 @@ class Svm(Estimator[SvmParams]):
 
     @classmethod
     def fit(cls, data: Data, params: SvmParams, run: Run) -> Self:
-        features = data.legend.features
-        if params.kernel == "string" and Kind.WORD not in features.kinds:
-            raise InvalidInput(
-                "The string kernel needs a text column among the features. Name one in features, "
-                "or choose another kernel."
-            )
         if params.solver == "sgd":
             return cls._fit_by_sgd(data, params, run)
         X, linear, expansion = data.collect().X, None, None
-        _check_values(X, params.kernel, features)
+        _check_values(X, params.kernel, data.legend.features)
         training = params.training(data.count)
         if params.kernel == "linear" or params.kernel == "string":
             linear, trained = fit_weights(X, data, training, run)
         else:
             kernel = params.kernel, params.sigma, params.degree or _CUBIC
             expansion, trained = fit_expansion(X, data, *kernel, training, run)
-        support = int(np.any([machine.alphas > 0 for machine in trained.machines], axis=0).sum())
+        alphas = np.hstack([machine.alphas.reshape(data.count, -1) for machine in trained.machines])
+        support = int(alphas.any(axis=1).sum())
         objective = sum(machine.dual_objective() for machine in trained.machines)
         calibration = trained.slope, trained.offsets, data.legend.target.positive
         return cls(linear, expansion, *calibration, support, objective)

@@ -14,8 +14,8 @@ class WinnowParams(MistakeParams):
     """A linear classifier that multiplies its weights up or down after each row it gets wrong.
 
     It needs few mistakes when only a few of very many features matter, as with words or flags.
-    Many classes are each set against the rest. Its probabilities are a curve fitted to its scores
-    afterwards. Its cost history is the share of rows mistaken in each pass.
+    Its probabilities are a curve fitted to its scores afterwards. Its cost history is the share of
+    rows mistaken in each pass.
     """
 
     model_config = ConfigDict(json_schema_extra={"examples": [{"name": "winnow"}]})
@@ -27,8 +27,8 @@ class WinnowParams(MistakeParams):
         0.1,
         ge=1e-9,
         le=10,
-        description="A mistake multiplies or divides a weight by exp(learning_rate × feature). "
-        "0.693 doubles and halves, as in the original.",
+        description="A mistake multiplies or divides a weight by exp(learning_rate × feature), "
+        "with the feature held within ±2. 0.693 doubles and halves, as in the original.",
     )
 
 

@@ -2,7 +2,8 @@
 
 Both add ±rate·x to a running sum for each row they get wrong. The perceptron's weights are those
 sums. Winnow's are their sinh: half the gap between a weight that is promoted by a factor and a
-twin that is demoted by it.
+twin that is demoted by it. With many classes, a mistake raises the right class and lowers its
+strongest rival (Kesler's construction).
 """
 
 import math
@@ -19,7 +20,7 @@ from app.ml.estimator import Estimator, Params, Prediction, Shape
 from app.ml.kernel import kernel
 from app.ml.legend import Legend
 from app.ml.linear import LinearWeights
-from app.ml.optimize.losses import PERCEPTRON, pointwise, target_of
+from app.ml.optimize.losses import PERCEPTRON
 from app.ml.optimize.objective import LinearObjective
 from app.ml.optimize.rows import Deck, Rows, column_of, row_add, row_dot, rows_of
 from app.ml.optimize.solvers import overflow
@@ -28,6 +29,8 @@ from app.ml.run import Run
 
 # Far enough for any weight to outvote the rest, and near enough that none overflows.
 _LARGEST_EXPONENT = 30.0
+# In Winnow's update. Beyond it, one outlier would multiply a weight out of all proportion.
+_LARGEST_VALUE = 2.0
 _FEWEST_IDLE_PASSES = 3
 _FEWEST_IDLE_ROWS = 30_000
 _IMPROVEMENT = 0.98
@@ -151,18 +154,20 @@ def _one_pass(
     lag: Matrix,
 ) -> int:
     mistakes, last = 0, weights.shape[1] - 1
+    scores, signs = np.empty(len(weights)), np.empty(len(weights))
     for place in range(len(order)):
-        row, before, wrong = order[place], float(seen + place), False
+        row, before = order[place], float(seen + place)
         for output in range(len(weights)):
-            score = row_dot(rows, row, weights[output]) + weights[output, last]
-            wanted = target_of(PERCEPTRON, y[row], positive, output, len(weights))
-            step = -steps[row] * pointwise(PERCEPTRON, wanted, score)[1]
+            scores[output] = row_dot(rows, row, weights[output]) + weights[output, last]
+        mistaken = _blame(scores, int(y[row]), positive, signs)
+        for output in range(len(weights) if mistaken else 0):
+            step = steps[row] * signs[output]
             if step == 0.0:
                 continue
-            wrong = True
             if multiplicative:
                 for cell in range(rows.starts[row], rows.starts[row + 1]):
-                    column, change = column_of(rows, row, cell), step * rows.values[cell]
+                    value = min(max(rows.values[cell], -_LARGEST_VALUE), _LARGEST_VALUE)
+                    column, change = column_of(rows, row, cell), step * value
                     _promote(sums, weights, lag, output, column, change, before)
                 _promote(sums, weights, lag, output, last, step, before)
             else:
@@ -170,8 +175,23 @@ def _one_pass(
                 row_add(rows, row, step * before, lag[output])
                 weights[output, last] += step
                 lag[output, last] += step * before
-        mistakes += wrong
+        mistakes += mistaken and steps[row] > 0.0
     return mistakes
+
+
+@kernel
+def _blame(scores: Vector, label: int, positive: int, signs: Vector) -> bool:
+    """Whether a row is mistaken, with the way that each output must then move in `signs`."""
+    if len(scores) == 1:
+        signs[0] = 1.0 if label == positive else -1.0
+        return bool(signs[0] * scores[0] <= 0.0)
+    rival = 0 if label else 1
+    for output in range(len(scores)):
+        signs[output] = 0.0
+        if output != label and scores[output] > scores[rival]:
+            rival = output
+    signs[label], signs[rival] = 1.0, -1.0
+    return bool(scores[label] <= scores[rival])
 
 
 @kernel

@@ -30,43 +30,54 @@ _INTERCEPT_DAMPING = 1e-6
 _MOST_LINE_TRIALS = 60
 _LINE_TOLERANCE = 1e-4
 
+# The margins inside the zone, the worst error in a margin, and the hinge loss.
+Response = tuple[Integers, float, float]
+
+
+def with_ones(X: Design) -> Design:
+    ones = np.ones((X.shape[0], 1))
+    if isinstance(X, np.ndarray):
+        return np.hstack([X, ones])
+    return scipy.sparse.hstack([X, scipy.sparse.csr_array(ones)], format="csr")
+
 
 @dataclass(frozen=True, eq=False)
 class Newton:
     X: Design  # with a last column of ones, for the intercept
+    outputs: int  # so many intercepts end a point
 
     @classmethod
     def of(cls, X: Design) -> Self:
-        ones = np.ones((X.shape[0], 1))
-        if isinstance(X, np.ndarray):
-            return cls(np.hstack([X, ones]))
-        return cls(scipy.sparse.hstack([X, scipy.sparse.csr_array(ones)], format="csr"))
+        return cls(with_ones(X), 1)
 
     def solve(self, machine: Machine, tolerance: float, iterations: int) -> Iterator[float]:
-        signs, costs, alphas, rows = machine.signs, machine.costs, machine.alphas, rows_of(self.X)
-        warm = bool(alphas.any())
-        point = np.append(machine.weights, machine.intercept() if warm else 0.0)
-        shortfalls = 1 - signs * (machine.scores + point[-1])
-        zone, error = _WARM_ZONE if warm else _FIRST_ZONE, _FIRST_ZONE
-        anchors, pull = alphas.copy(), self.X.T @ (alphas * signs)
-        inside = np.empty(len(signs), np.int64)
+        point = np.append(machine.weights, machine.intercept() if machine.alphas.any() else 0.0)
+        shortfalls = 1 - machine.signs * (machine.scores + point[-1])
+        yield from self._rounds(machine, point, shortfalls, tolerance, iterations)
+        machine.weights, machine.scores = point[:-1], machine.signs * (1 - shortfalls) - point[-1]
+
+    def _rounds(
+        self, machine: Machine, point: Vector, shortfalls: Vector, tolerance: float, iterations: int
+    ) -> Iterator[float]:
+        """Move `point`, and the margins' `shortfalls` with it, in place."""
+        costs, alphas, penalised = machine.costs, machine.alphas, slice(-self.outputs)
+        zone, error = _WARM_ZONE if alphas.any() else _FIRST_ZONE, _FIRST_ZONE
+        anchors, pull, weights = alphas.copy(), self._pull(machine), point[penalised]
         round_over = exact = machine.converged = False
         for _ in range(iterations):
-            state = rows, signs, costs, shortfalls, anchors, alphas, pull, inside
-            count, drift, loss = _respond(*state, zone)
+            inside, drift, loss = self._respond(machine, shortfalls, anchors, pull, zone)
             if round_over:
                 machine.converged, error = exact and drift < tolerance, drift
                 if machine.converged:
                     break
                 anchors, zone = alphas.copy(), max(zone * _NARROWING, _NARROWEST_ZONE)
-                count, _, _ = _respond(*state[:4], anchors, *state[5:], zone)
-            weights = point[:-1]
+                inside, _, _ = self._respond(machine, shortfalls, anchors, pull, zone)
             machine.objective = float(weights @ weights) / 2 + loss
             descent = pull.copy()
-            descent[:-1] -= weights
-            direction = np.linalg.solve(self._hessian(inside[:count], costs, zone), descent)
-            rates = signs * self._scores(direction)
-            slope, bend = float(descent @ direction), float(direction[:-1] @ direction[:-1])
+            descent[penalised] -= weights
+            direction = np.linalg.solve(self._hessian(inside, costs, zone), descent).astype(float)
+            rates, turn = machine.signs * self._margins(direction), direction[penalised]
+            slope, bend = float(descent @ direction), float(turn @ turn)
             length = _line_search(costs, shortfalls, anchors, alphas, rates, zone, slope, bend)
             point += length * direction
             shortfalls -= length * rates
@@ -75,27 +86,42 @@ class Newton:
             exact = length == 1.0 or reach < tolerance
             round_over = exact or reach < zone
             yield error
-        machine.weights, machine.scores = point[:-1], signs * (1 - shortfalls) - point[-1]
 
-    def _scores(self, point: Vector) -> Vector:
+    def _margins(self, point: Vector) -> Vector:
+        """Before their signs."""
         if not isinstance(self.X, np.ndarray) or self.X.size < _FEWEST_CELLS_FOR_THREADS:
             return self.X @ point
         return np.concatenate(list(parallel(lambda X: X @ point, np.array_split(self.X, _PARTS))))
 
-    def _hessian(self, inside: Integers, costs: Vector, zone: float) -> Matrix:
+    def _pull(self, machine: Machine) -> Vector:
+        return self.X.T @ (machine.alphas * machine.signs)
+
+    def _respond(
+        self, machine: Machine, shortfalls: Vector, anchors: Vector, pull: Vector, zone: float
+    ) -> Response:
+        """Set the alphas that these margins call for, and bring `pull` up to date."""
+        inside = np.empty(len(shortfalls), np.int64)
+        state = machine.signs, machine.costs, shortfalls, anchors, machine.alphas, pull
+        count, drift, loss = _respond(rows_of(self.X), *state, inside, zone)
+        return inside[:count], drift, loss
+
+    def _curvature(self, inside: Integers, stiffness: Vector) -> Matrix:
         def products(start: int) -> Matrix:
-            chunk = inside[start : start + _CHUNK_ROWS]
-            scaled = self.X[chunk] * np.sqrt(costs[chunk] / zone)[:, None]
+            chunk = slice(start, start + _CHUNK_ROWS)
+            scaled = self.X[inside[chunk]] * np.sqrt(stiffness[chunk])[:, None]
             return dense(scaled.T @ scaled)
 
-        width = self.X.shape[1]
-        hessian = np.zeros((width, width))
+        total = np.zeros((self.X.shape[1], self.X.shape[1]))
         for part in parallel(products, range(0, len(inside), _CHUNK_ROWS)):
-            hessian += part
-        diagonal = hessian.reshape(-1)[:: width + 1]
+            total += part
+        return total
+
+    def _hessian(self, inside: Integers, costs: Vector, zone: float) -> Matrix:
+        hessian = self._curvature(inside, costs[inside] / zone)
+        diagonal = hessian.reshape(-1)[:: len(hessian) + 1]
         diagonal *= 1 + _JITTER
-        diagonal[:-1] += 1.0
-        diagonal[-1] = diagonal[-1] or _INTERCEPT_DAMPING * (costs.max() or 1.0)
+        diagonal[: -self.outputs] += 1.0
+        diagonal[-self.outputs :] += _INTERCEPT_DAMPING * (costs.max() or 1.0)
         return hessian
 
 
@@ -111,11 +137,7 @@ def _respond(
     inside: Integers,
     zone: float,
 ) -> tuple[int, float, float]:
-    """Set the alphas that these margins call for, and keep `pull` equal to Σ alpha·sign·x.
-
-    Returns how many rows it has listed as `inside` the zone, the worst error in a margin, and the
-    hinge loss.
-    """
+    """Keeps `pull` equal to Σ alpha·sign·x. First returned is how many rows it lists `inside`."""
     count, drift, loss = 0, 0.0, 0.0
     for row in range(len(signs)):
         alpha = min(max(anchors[row] + costs[row] / zone * shortfalls[row], 0.0), costs[row])

@@ -1,4 +1,4 @@
-"""Fits a machine for each class, and the slope that turns their scores into probabilities."""
+"""Fits the machines, and the slope that turns their scores into probabilities."""
 
 import math
 from collections.abc import Iterator
@@ -17,8 +17,9 @@ from app.ml.run import Run
 from app.ml.svm.coordinates import CoordinateDescent
 from app.ml.svm.decomposition import Decomposition
 from app.ml.svm.expansion import Expansion
+from app.ml.svm.joint import Joint
 from app.ml.svm.machine import Machine, Solver
-from app.ml.svm.newton import Newton
+from app.ml.svm.newton import Newton, with_ones
 from app.ml.svm.similarity import Similarity, SimilarityName
 from app.ml.threads import parallel
 
@@ -30,6 +31,8 @@ _TRIAL_TOLERANCE = 0.25
 _FEWEST_ROWS_FOR_THREADS = 1000
 _MOST_FEATURES_FOR_NEWTON = 300
 _MOST_FEATURES_FOR_RELAY = 1200
+# The joint fit costs the cube of its weights, and gains most where classes outnumber features.
+_MOST_JOINT_WEIGHTS, _MOST_IF_CROWDED = 500, 2000
 _FIRST_LEG = 20
 # The last digits cost Newton's method only a few steps, so it goes further than asked.
 _NEWTON_ACCURACY = 1e-3
@@ -48,6 +51,22 @@ class Trained:
 
 
 @dataclass(frozen=True)
+class _AgainstRest:
+    """A machine for each class, or for the positive one of two."""
+
+    data: Data
+
+    def untrained(self, costs: Vector) -> list[Machine]:
+        target, y = self.data.legend.target, self.data.y
+        classes = [target.positive] if target.binary else range(len(target.classes))
+        signs = (np.where(y == each, 1.0, -1.0) for each in classes)
+        return [Machine.untrained(each, costs, self.data.width) for each in signs]
+
+    def scores(self, machines: list[Machine], rows: Mask) -> Matrix:
+        return np.column_stack([machine.scores[rows] + machine.intercept() for machine in machines])
+
+
+@dataclass(frozen=True)
 class Training:
     c: float
     tolerance: float
@@ -56,21 +75,18 @@ class Training:
     def fit(self, solver: Solver, data: Data, run: Run) -> Trained:
         """The fit on all rows carries on from the last fold's, so calibration costs little."""
         target, y, weights = data.legend.target, data.y, data.weights
-        classes = [target.positive] if target.binary else range(len(target.classes))
-        signs, costs = [np.where(y == each, 1.0, -1.0) for each in classes], self.c * weights
+        scheme = solver if isinstance(solver, Joint) else _AgainstRest(data)
+        costs = self.c * weights
         folds = calibration_folds(data, run.seed, linear=isinstance(solver, Newton))
-        trials = [
-            [Machine.untrained(each, fold_costs, data.width) for each in signs]
-            for fold_costs in [costs * ~held for held in folds] or [costs]
-        ]
+        trials = [scheme.untrained(each) for each in [costs * ~held for held in folds] or [costs]]
         stage = len(folds) / (len(folds) + 0.5)
         if folds:
             everything = [machine for trial in trials for machine in trial]
             self._solve(solver, everything, _TRIAL_TOLERANCE, run.trial(0.0, stage))
-        scores = [_scores(trial, held) for trial, held in zip(trials, folds, strict=False)]
+        scores = [scheme.scores(trial, held) for trial, held in zip(trials, folds, strict=False)]
         machines = trials[-1]
-        for machine in machines:
-            machine.costs = costs
+        for machine, on_all_rows in zip(machines, scheme.untrained(costs), strict=True):
+            machine.costs = on_all_rows.costs
         self._solve(solver, machines, self.tolerance, run.part(stage, 1.0))
         if not all(machine.converged for machine in machines):
             run.note(
@@ -78,7 +94,7 @@ class Training:
                 "Scale the features, lower c or raise max_iterations."
             )
         scored = np.concatenate([np.flatnonzero(held) for held in folds] or [np.arange(len(y))])
-        all_scores = np.concatenate(scores) if folds else _scores(machines, np.full(len(y), True))
+        all_scores = np.concatenate(scores or [scheme.scores(machines, np.full(len(y), True))])
         evidence = all_scores, y[scored], weights[scored]
         slope = fit_slope(*evidence, target.positive)
         if target.binary or not weights[scored].any():
@@ -129,14 +145,28 @@ def fit_weights(
     centre = _centre(X)
     if narrow:
         tolerance = max(training.tolerance * _NEWTON_ACCURACY, _FINEST_TOLERANCE)
-        trained = replace(training, tolerance=tolerance).fit(Newton.of(X), data, run)
+        training = replace(training, tolerance=tolerance)
+    solver = _linear_solver(X, data, run)
+    trained = training.fit(solver, data, run)
+    if isinstance(solver, Joint):
+        table = solver.table(trained.machines[0].weights)
+        weights, intercepts = table[:-1], table[-1] - table[-1].mean()
     else:
-        descent = CoordinateDescent(Points(X), run)
-        solver = _Relay(descent) if data.width <= _MOST_FEATURES_FOR_RELAY else descent
-        trained = training.fit(solver, data, run)
-    weights = np.column_stack([machine.weights for machine in trained.machines])
+        weights = np.column_stack([machine.weights for machine in trained.machines])
+        intercepts = trained.intercepts()
     shift = 0.0 if centre is None else centre @ weights
-    return LinearWeights(weights, trained.intercepts() - shift), trained
+    return LinearWeights(weights, intercepts - shift), trained
+
+
+def _linear_solver(X: Design, data: Data, run: Run) -> Solver:
+    if data.width > _MOST_FEATURES_FOR_NEWTON:
+        descent = CoordinateDescent(Points(X), run)
+        return _Relay(descent) if data.width <= _MOST_FEATURES_FOR_RELAY else descent
+    classes = len(data.legend.target.classes)
+    most = _MOST_IF_CROWDED if classes > data.width else _MOST_JOINT_WEIGHTS
+    if classes > 2 and classes * (data.width + 1) <= most:
+        return Joint(with_ones(X), classes, data.y.astype(np.int64))
+    return Newton.of(X)
 
 
 def fit_expansion(
@@ -181,7 +211,3 @@ def _sparse_if_mostly_zero(X: Matrix) -> Design:
 def _advance(steps: Iterator[float]) -> float:
     """The error after one more step, or −1 if the solver has ended."""
     return next(steps, -1.0)
-
-
-def _scores(machines: list[Machine], rows: Mask) -> Matrix:
-    return np.column_stack([machine.scores[rows] + machine.intercept() for machine in machines])

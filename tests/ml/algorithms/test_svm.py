@@ -6,7 +6,7 @@ import pytest
 import scipy
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.datasets import load_breast_cancer, load_digits
+from sklearn.datasets import load_breast_cancer, load_digits, load_iris, make_blobs
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import chi2_kernel, polynomial_kernel, rbf_kernel
@@ -148,6 +148,7 @@ def test_string_kernel_filters_spam(api, shared):
         ({"kernel": "gaussian", "degree": 2}, "has no degree"),
         ({"kernel": "gaussian", "solver": "sgd"}, "cannot fit the gaussian"),
         ({"learning_rate": 0.1}, "learning_rate"),
+        ({"kernel": "string"}, "needs a text column"),
     ],
 )
 def test_unsuitable_settings_are_refused_at_once(api, settings, words):
@@ -159,10 +160,9 @@ def test_unsuitable_settings_are_refused_at_once(api, settings, words):
 def test_unsuitable_features_are_refused_with_a_remedy_that_works(api):
     dataset = api.upload(frame(*overlapping_classes(60, 2)))
     request = {"model": "amounts", "target": "y"}
-    for kernel, words in ("string", "needs a text column"), ("chi_square", '"range"'):
-        job = api.job("train", dataset=dataset["id"], algorithm=svm(kernel=kernel), **request)
-        assert job["error"]["status"] == 422
-        assert words in job["error"]["detail"]
+    job = api.job("train", dataset=dataset["id"], algorithm=svm(kernel="chi_square"), **request)
+    assert job["error"]["status"] == 422
+    assert '"range"' in job["error"]["detail"]
     api.train(dataset, algorithm=svm(kernel="chi_square"), prepare={"scale": "range"}, **request)
     assert ok(api.get("/v1/models/amounts"))["metrics"]["train"]["accuracy"] > 0.6
 
@@ -311,3 +311,36 @@ def test_memory_is_bounded_at_100_000_rows_and_the_fit_can_be_cancelled():
         assert tracemalloc.get_traced_memory()[1] < 60e6
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    "table", [load_iris(return_X_y=True), make_blobs(600, centers=8, random_state=3)]
+)
+def test_a_class_between_others_is_found_as_by_one_machine_for_each_pair(api, table):
+    train, test = standard_split(frame(*table))
+    model = api.train(train, target="y", algorithm=svm(), validation={"method": "none"})
+    peer = make_pipeline(StandardScaler(), SVC(kernel="linear"))
+    peer.fit(train.drop(columns="y"), train.y)
+    assert accuracy(api, model, test, "y") >= peer.score(test.drop(columns="y"), test.y) - 0.02
+
+
+def test_more_classes_than_features_are_fitted_jointly_beyond_the_usual_size():
+    X, y = make_blobs(1500, 10, centers=46, cluster_std=5, random_state=0)
+    X /= X.std(axis=0)
+    peer = SVC(kernel="linear").fit(X[:1000], y[:1000])
+    right = fit(X[:1000], y[:1000]).predict(X[1000:]).values == y[1000:]
+    assert right.mean() >= peer.score(X[1000:], y[1000:]) - 0.03
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize(("count", "c", "scale"), [(300, 1, 1), (60, 1e4, 1), (3000, 0.1, 1000)])
+def test_the_joint_fit_closes_the_duality_gap(count, c, scale, form):
+    X, y = overlapping_classes(count, 4, 5)
+    X[:, 0] *= scale
+    run = Run()
+    model = fit(form(X), y, run=run, c=c)
+    scores = model.scores(X)
+    hinge = np.maximum(0, 1 + scores - scores[np.arange(count), y.astype(int)][:, None])
+    primal = c * (hinge.sum() - count) + np.sum(model.linear.weights**2) / 2
+    assert primal == pytest.approx(-model.dual_objective, rel=1e-5)
+    assert not run.notes

@@ -1,6 +1,8 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.sparse import csr_array
+from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
@@ -53,3 +55,16 @@ def test_winnow_needs_fewer_mistakes_when_few_of_many_flags_matter():
     X = (np.random.default_rng(0).random((2000, 500)) < 0.2).astype(float)
     data = as_data(X, X[:, :3].any(axis=1).astype(int))
     assert sum(fit("winnow", data).mistakes) < 0.7 * sum(fit("perceptron", data).mistakes)
+
+
+@both
+def test_classes_that_lie_between_others_are_told_apart(api, name):
+    table = pd.DataFrame({"x": np.linspace(0, 1, 300), "y": np.repeat(list("abcde"), 60)})
+    model = api.train(table, target="y", algorithm={"name": name})
+    assert model["metrics"]["train"]["accuracy"] > 0.95
+
+
+def test_winnow_is_not_thrown_by_pixels_that_are_seldom_lit(api):
+    X, y = load_digits(return_X_y=True)
+    model = api.train(frame(X, y), target="y", algorithm={"name": "winnow"})
+    assert model["metrics"]["test"]["log_loss"] < 0.25
