@@ -8,13 +8,15 @@ from pydantic import ConfigDict, Field, model_validator
 
 from app.arrays import Array, Design, Mask, Vector, dense
 from app.errors import InvalidInput
+from app.ml.caches import cache_sized
 from app.ml.data import Block, Data
 from app.ml.estimator import Estimator, Needs, Params, Prediction, Shape
 from app.ml.evaluate.splits import inner_folds
-from app.ml.gaussian import FEW_ROWS_PER_FEATURE, Gaussian
+from app.ml.gaussian import FEW_ROWS_PER_FEATURE, Gaussian, variances_of
 from app.ml.legend import Legend
 from app.ml.moments import block_moments
 from app.ml.run import Run
+from app.ml.telling import largest
 from app.ml.variances import block_variances, require_measurable
 
 DEFAULT_ANOMALY_SHARE = 0.01
@@ -26,8 +28,6 @@ _CLEARANCE = 1e-6
 _ROUNDING = 1e-12
 _UNUSUAL_FEATURES = 3
 _MOST_CORRELATIONS_SHOWN = 100
-_CHUNK_CELLS = 2**15
-_FEWEST_CHUNK_ROWS = 256
 _COPIES_OF_COVARIANCE = 12
 
 
@@ -39,8 +39,8 @@ class GaussianAnomalyParams(Params):
     the rows. Each answer's `unusual_features` are those that lowered its density most.
 
     It suits features with one hump each: take the logarithm of a skewed one with
-    `prepare.derived`. A category counts by its rarity. With under 5 rows per feature, correlations
-    are shrunk towards 0.
+    `prepare.derived`. A category or a word counts by its rarity, and any change in a constant
+    column is an anomaly. With under 5 rows per feature, correlations are shrunk towards 0.
     """
 
     model_config = ConfigDict(
@@ -108,7 +108,9 @@ class GaussianAnomaly(Estimator[GaussianAnomalyParams]):
         run.report(0.3)
         log_epsilon, metrics = params.log_epsilon, dict[str, float]()
         if log_epsilon is None:
-            limit, metrics = _Thresholds(data, normal, density, params, run.part(0.3, 1)).choose()
+            variances, choosing = variances_of(covariance), run.part(0.3, 1)
+            thresholds = _Thresholds(data, normal, density, variances, params, choosing)
+            limit, metrics = thresholds.choose()
             log_epsilon = density.log_peak - limit / 2
         run.report(1)
         return cls(count, mean, covariance, density, log_epsilon, metrics)
@@ -119,7 +121,7 @@ class GaussianAnomaly(Estimator[GaussianAnomalyParams]):
 
     def details(self, X: Design, legend: Legend) -> dict[str, list[Any]]:
         features, drops = legend.features, self.density.contributions(X) / 2
-        worst = np.argsort(-drops, axis=1, kind="stable")[:, :_UNUSUAL_FEATURES]
+        worst = largest(drops, _UNUSUAL_FEATURES)
         rows = np.arange(len(worst))[:, None]
         with np.errstate(over="ignore"):
             values = features.in_own_units(dense(X))[rows, worst]
@@ -136,7 +138,7 @@ class GaussianAnomaly(Estimator[GaussianAnomalyParams]):
 
     def summary(self, legend: Legend) -> dict[str, Any]:
         features, full = legend.features, self.covariance.ndim == 2
-        deviations = np.sqrt(np.diag(self.covariance) if full else self.covariance)
+        deviations = np.sqrt(variances_of(self.covariance))
         summary = {
             "log_epsilon": self.log_epsilon,
             "normal_rows": self.count,
@@ -161,6 +163,7 @@ class _Thresholds:
     data: Data
     normal: Data
     density: Gaussian
+    variances: Vector
     params: GaussianAnomalyParams
     run: Run
 
@@ -204,9 +207,13 @@ class _Thresholds:
         folds = inner_folds(normal, _FOLDS, self.run.seed)
         used = folds.max() + 1 if normal.count < _ROWS_FOR_ONE_FOLD else 1
         for fold in range(used):
-            statistics = _statistics(normal.subset(folds != fold), self.params)
+            count, mean, covariance = _statistics(normal.subset(folds != fold), self.params)
+            # A column that only held rows vary would look constant, and them endlessly remote.
+            own = variances_of(covariance)
+            own[own == 0] = self.variances[own == 0]
             held = normal.subset(folds == fold)
-            distances.append(_distances(held, Gaussian.of(*statistics, normal.legend.features)))
+            density = Gaussian.of(count, mean, covariance, normal.legend.features)
+            distances.append(_distances(held, density))
             weights.append(held.weights)
             self.run.report((fold + 1) / used)
         scored = np.concatenate(weights)
@@ -237,8 +244,8 @@ def _distances(data: Data, density: Gaussian) -> Vector:
 
 
 def _block_distances(block: Block, density: Gaussian) -> Vector:
-    size = max(_CHUNK_CELLS // len(density.mean), _FEWEST_CHUNK_ROWS)
-    return np.concatenate([density.distances(chunk.X) for chunk in block.chunks(size)])
+    chunks = cache_sized(block, len(density.mean))
+    return np.concatenate([density.distances(chunk.X) for chunk in chunks])
 
 
 def _limit_for_share(distances: Vector, weights: Vector, share: float) -> float:

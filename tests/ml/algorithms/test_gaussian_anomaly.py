@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.io
 from hypothesis import given
@@ -169,3 +170,32 @@ def test_a_weight_counts_as_repeated_rows(unit):
         "gaussian_anomaly", np.repeat(X, weights, axis=0), covariance="full", anomaly_share=0.1
     )
     assert weighted.log_epsilon == pytest.approx(repeated.log_epsilon)
+
+
+@pytest.mark.parametrize("covariance", COVARIANCES)
+def test_rare_words_do_not_blind_the_detector(api, shared, covariance):
+    passengers = pd.read_csv(shared / "tables/titanic.csv")
+    model = api.train(passengers, algorithm=detector(covariance=covariance))
+    answer = api.predict(model, passengers.iloc[[0, 0]].assign(Age=[22, 220]))
+    assert answer["predictions"] == [False, True]
+    assert answer["unusual_features"][1][0]["feature"] == "Age"
+
+
+def test_columns_that_are_seldom_not_zero_do_not_blind_the_detector(api):
+    table = frame(np.column_stack([correlated(40, 3), np.eye(40)[:, :8]]))
+    model = api.train(table, algorithm=detector())
+    odd = table.iloc[[20, 20]].copy()
+    odd.iloc[1, 0] = 100
+    assert api.predict(model, odd)["predictions"] == [False, True]
+
+
+@pytest.mark.parametrize("covariance", COVARIANCES)
+def test_a_new_value_of_a_category_or_of_a_constant_is_unusual(api, covariance):
+    colours = ["red"] * 500 + ["blue"] * 499 + ["green"]
+    table = pd.DataFrame({"size": correlated(1000, 1)[:, 0], "colour": colours, "volts": 5.0})
+    model = api.train(table, algorithm=detector(covariance=covariance))
+    rows = {"size": 0.0, "colour": ["red", "pink", "red"], "volts": [5, 5, 5.1]}
+    answer = api.predict(model, pd.DataFrame(rows))
+    assert answer["predictions"] == [False, True, True]
+    worst = [features[0]["feature"].partition("=")[0] for features in answer["unusual_features"]]
+    assert worst[1:] == ["colour", "volts"]
