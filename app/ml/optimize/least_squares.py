@@ -13,6 +13,8 @@ import scipy
 
 from app.arrays import Array, Matrix, Vector, dense
 from app.ml.data import Block, Data
+from app.ml.indicators import whole_categories
+from app.ml.legend import Kind
 from app.ml.moments import Moments
 from app.ml.optimize.line_search import Problem
 from app.ml.optimize.objective import Penalty
@@ -88,12 +90,13 @@ class LeastSquares:
         conditioning = (
             0.0 if failed else scipy.linalg.lapack.dpocon(factor, np.abs(unit).sum(0).max())[0]
         )
-        if conditioning > _CHOLESKY_SAFE:
 
-            def inverse(right: Vector) -> Vector:
-                solved: Vector = scipy.linalg.lapack.dpotrs(factor, right / norms)[0]
-                return solved / norms
-        else:
+        def by_cholesky(right: Vector) -> Vector:
+            solved: Vector = scipy.linalg.lapack.dpotrs(factor, right / norms)[0]
+            return solved / norms
+
+        inverse: _Inverse = by_cholesky
+        if not conditioning > _CHOLESKY_SAFE:
             inverse, conditioning = self._pseudoinverse(data, unit, norms, l2, run)
         self._settle(inverse(self._right))
         small = data.count * data.width <= _SMALL_CELLS
@@ -103,11 +106,20 @@ class LeastSquares:
                 self._refine(data, inverse, l2, np.longdouble if small else np.float64)
 
     def _refine(self, data: Data, inverse: _Inverse, l2: float, precision: type) -> None:
-        centre, point = self._centre[:-1], self.point.astype(precision)
+        centre = self._centre[:-1]
+        point: Array = self.point.astype(precision)
         total, products = data.sum(_residual_sums, point)
         step = inverse((products - centre * total - l2 * point[1:]).astype(np.float64))
         lift = float(total) / self.moments.weight * self.intercept - centre @ step
         self.point = self.point + np.append(lift, step)
+
+    def _expected_redundancy(self, data: Data, unit: Matrix) -> int:
+        """A category's indicators add up to 1, and may be constant. That is no news to a user."""
+        features = data.legend.features
+        constant = (features.kinds == Kind.INDICATOR) & (unit.diagonal() == 0)
+        categories = whole_categories(features, self.moments.mean[:-1])
+        categories &= np.bincount(features.source_of, ~constant, len(categories)) > 0
+        return int(constant.sum() + max(categories.sum() - (not self.intercept), 0))
 
     def _pseudoinverse(
         self, data: Data, unit: Matrix, norms: Vector, l2: float, run: Run
@@ -124,15 +136,16 @@ class LeastSquares:
             squares, directions, null = singular**2, transposed.T, singular < _NEGLIGIBLE
         directions = directions / norms[:, None]
         kept, free = directions[:, ~null], np.linalg.qr(directions[:, null])[0]
-        if null.any() and not l2:
+        if null.sum() > self._expected_redundancy(data, unit) and not l2:
             run.note(
-                "Some features are combinations of others, as the values of a category are, so "
-                "many coefficients fit equally well. The smallest were chosen."
+                "Some features are combinations of others, so many coefficients fit equally well. "
+                "The smallest were chosen."
             )
 
         def inverse(right: Vector) -> Vector:
             solved: Vector = kept @ (right @ kept / squares[~null])
-            return solved - free @ (solved @ free)
+            solved -= free @ (solved @ free)
+            return solved
 
         return inverse, float(squares[~null].min(initial=1.0) / squares.max(initial=1.0))
 
@@ -154,5 +167,5 @@ def _triangle(block: Block, centre: Vector) -> Matrix:
     triangle = np.empty((0, len(centre)))
     for chunk in block.chunks(_QR_ROWS):
         rows = (dense(chunk.X) - centre) * np.sqrt(chunk.weights)[:, None]
-        triangle = np.linalg.qr(np.vstack([triangle, rows]), mode="r")
+        triangle = np.asarray(np.linalg.qr(np.vstack([triangle, rows]), mode="r"))
     return triangle

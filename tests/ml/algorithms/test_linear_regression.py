@@ -135,8 +135,9 @@ def test_unsuitable_settings_are_refused_at_once(api, houses, settings, words):
 
 def test_the_wrong_number_of_initial_weights_is_named(api, houses):
     request = {"dataset": houses["id"], "model": "short", "target": "column_3"}
-    error = api.job("train", algorithm=linear(initial_weights=[1, 2]), **request)["error"]
-    assert 'a list of 3 numbers: "intercept", "column_1", "column_2"' in error["detail"]
+    request["algorithm"] = linear(initial_weights=[1, 2])
+    detail = refusal(api.post("/v1/jobs/train", json=request))
+    assert 'a list of 3 numbers: "intercept", "column_1", "column_2"' in detail
 
 
 def test_contributions_add_up_to_the_prediction(api, houses):
@@ -187,3 +188,12 @@ def test_a_wide_table_gets_a_penalty_that_helps(width):
     assert np.var(chosen.predict(X[60:]).values - y[60:]) < np.var(
         plain.predict(X[60:]).values - y[60:]
     )
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_only_a_redundancy_beyond_that_of_categories_is_noted(api, intercept):
+    x = np.random.default_rng(0).normal(size=60)
+    table = pd.DataFrame({"x": x, "a": list("pq") * 30, "b": list("rst") * 20, "y": x**3})
+    request = {"target": "y", "algorithm": {"name": "linear_regression", "intercept": intercept}}
+    assert "combinations" not in str(api.train(table, **request)["notes"])
+    assert "combinations" in str(api.train(table.assign(twice=2 * x), **request)["notes"])
