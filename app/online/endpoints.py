@@ -26,7 +26,6 @@ from app.online.schemas import (
 )
 from app.online.service import Online
 from app.serving.cache import model_cache
-from app.serving.predict import first_answer
 from app.storage.encoding import to_json
 from app.tables.table import Label
 from app.web.front import hot
@@ -103,11 +102,9 @@ async def rank(model: Reference, body: RankRequest, request: Request, key: Key) 
             scores = scores * ranking.values_of(rows, body.value)
     items = ranking.ranked(scores, body)
     result: dict[str, Any] = {"model": version.model, "version": version.number, "items": items}
-    result["notes"] = answer["notes"]
-    if key:
-        result = await run_in_threadpool(first_answer, online.store, key, result)
-    await online.keep(version, body, rows, answer, {item["index"] for item in result["items"]})
-    return Json(result)
+    result |= {"positive": positive, "notes": answer["notes"]}
+    shown = {item["index"] for item in items}
+    return Json(await online.keep(version, body, rows, answer, shown, key, result))
 
 
 async def _predict(

@@ -3,6 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Container, Iterable
+from functools import partial
 from typing import Annotated, Any, NamedTuple
 
 import orjson
@@ -12,12 +13,12 @@ from app.errors import Conflict, InvalidInput, quoted
 from app.ml.estimator import Options
 from app.ml.online.served import Served
 from app.ml.online.settings import LiveSettings
-from app.models.references import resolve
-from app.settings import Settings
+from app.models.references import Version, resolve
 from app.storage.database import bare
 from app.storage.encoding import to_json
 from app.storage.store import Store
 from app.tables.table import Label
+from app.web.idempotency import RequestKey, once
 
 RowId = Annotated[StrictStr, Field(min_length=1, max_length=255)] | StrictInt
 
@@ -26,6 +27,7 @@ _ADD = (
     "INSERT INTO pending_rows (model, id, expires_at, content) VALUES (?, ?, ?, ?) "
     "ON CONFLICT DO NOTHING"
 )
+_ALIAS = "SELECT alias FROM aliases WHERE model = ? AND number = ? ORDER BY alias"
 # Those past their time, and those that the newest have crowded out.
 _DUE = (
     "SELECT model, id, content FROM pending_rows WHERE expires_at <= ?1 OR "
@@ -44,28 +46,32 @@ class Pending(NamedTuple):
     row: Any
     served: Served
     default_label: Label | None
+    reference: str = ""  # of the version that served it, which alone learns the default label
 
     @classmethod
     def decode(cls, content: bytes) -> "Pending":
-        row, served, default_label = orjson.loads(content)
-        return cls(row, Served(*served), default_label)
+        row, served, *default = orjson.loads(content)
+        return cls(row, Served(*served), *default)
 
 
 class Deposit(NamedTuple):
     rows: list[tuple[str, Pending]]
     seconds: float
+    version: Version
+    key: RequestKey | None
+    answer: dict[str, Any]
 
 
-def deposit_of(
+def rows_to_keep(
     keeping: Keeping,
     rows: list[Any],
     answer: dict[str, Any],
     shown: Container[int],
     model: LiveSettings,
-    service: Settings,
-) -> Deposit:
+) -> list[tuple[str, Pending]]:
     """Only a row that was `shown` can be taken for one that nobody clicked."""
-    ids = keeping.ids or []
+    if (ids := keeping.ids) is None:
+        return []
     if len(ids) != len(rows):
         raise InvalidInput(f"There are {len(ids)} ids for {len(rows)} rows. Give one id for each.")
     pending = []
@@ -75,27 +81,44 @@ def deposit_of(
             served = Served(served.prediction, answer["classes"], answer["probabilities"][index])
         default_label = model.default_label if index in shown else None
         pending.append((str(row_id), Pending(row, served, default_label)))
-    seconds = keeping.pending_seconds or model.pending_seconds or service.pending_seconds
-    return Deposit(pending, seconds)
+    return pending
 
 
-def keep(store: Store, model: str, deposits: list[Deposit]) -> list[None]:
-    """The same row under the same id is a retry, and keeps its first answer."""
+def keep(store: Store, model: str, deposits: list[Deposit]) -> list[dict[str, Any]]:
+    """Each one's answer. A repeated key stores nothing: its rows may have been labelled since."""
     with store.database.write() as transaction:
-        connection, now = bare(transaction), time.time()
-        resolve(connection, model)
-        for rows, seconds in deposits:
-            for row_id, (row, served, default_label) in rows:
-                content = to_json([row, list(served), default_label])
-                if connection.execute(_ADD, (model, row_id, now + seconds, content)).rowcount:
-                    continue
-                ((earlier, _),) = connection.execute(_FIND, (model, row_id)).fetchall()
-                if Pending.decode(earlier).row != row:
-                    raise Conflict(
-                        f"The id {quoted([row_id])} already waits for the label of another row. "
-                        "Give each row an id of its own."
-                    )
-    return [None] * len(deposits)
+        connection = bare(transaction)
+        return [
+            once(transaction, store.settings, each.key, partial(_add, connection, model, each))
+            for each in deposits
+        ]
+
+
+def _add(connection: sqlite3.Connection, model: str, deposit: Deposit) -> dict[str, Any]:
+    """The same row under the same id is a retry, and keeps its first prediction."""
+    reference, expires_at = (
+        _reference_to(connection, deposit.version),
+        time.time() + deposit.seconds,
+    )
+    for row_id, (row, served, default_label, _) in deposit.rows:
+        content = to_json([row, list(served), default_label, reference])
+        if connection.execute(_ADD, (model, row_id, expires_at, content)).rowcount:
+            continue
+        ((earlier, _),) = connection.execute(_FIND, (model, row_id)).fetchall()
+        if Pending.decode(earlier).row != row:
+            raise Conflict(
+                f"The id {quoted([row_id])} already waits for the label of another row. "
+                "Give each row an id of its own."
+            )
+    return deposit.answer
+
+
+def _reference_to(connection: sqlite3.Connection, version: Version) -> str:
+    """Its name or else an alias if one points at it, since those follow it through snapshots."""
+    if resolve(connection, version.model).id == version.id:
+        return version.model
+    aliases = connection.execute(_ALIAS, (version.model, version.number)).fetchall()
+    return f"{version.model}@{aliases[0][0] if aliases else version.number}"
 
 
 def find(
@@ -117,11 +140,12 @@ def remove(connection: sqlite3.Connection, model: str, ids: Iterable[str]) -> No
 
 
 def due(store: Store, most: int) -> dict[str, dict[str, Label | None]]:
-    """By model and id, the default label of each row that can wait no longer."""
+    """By reference and id, the default label of each row that can wait no longer."""
     found: dict[str, dict[str, Label | None]] = {}
     limits = time.time(), store.settings.max_pending_rows, most
     for model, row_id, content in store.database.raw().execute(_DUE, limits).fetchall():
-        found.setdefault(model, {})[row_id] = Pending.decode(content).default_label
+        row = Pending.decode(content)
+        found.setdefault(row.reference or model, {})[row_id] = row.default_label
     return found
 
 

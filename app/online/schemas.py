@@ -96,6 +96,7 @@ class Ranking(BaseModel):
     model: str
     version: int
     items: list[RankedItem] = Field(description="Best first.")
+    positive: Label | None = Field(description="The class whose probability the scores are of.")
     notes: list[str]
 
 

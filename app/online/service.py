@@ -86,25 +86,35 @@ class Online:
             return _answer(replica, body, explain)
         return await run_in_threadpool(_answer, replica, body, explain)
 
-    async def remember(self, version: Version, body: RowsBody, answer: dict[str, Any]) -> None:
+    async def remember(
+        self, version: Version, body: RowsBody, answer: Answer, key: RequestKey | None = None
+    ) -> Answer:
         fields = {name: body.fields.get(name) for name in pending.Keeping.model_fields}
         keeping, rows = pending.Keeping.model_validate(fields), body.rows or []
-        await self.keep(version, keeping, rows, answer, range(len(rows)))
+        return await self.keep(version, keeping, rows, answer, range(len(rows)), key, answer)
 
     async def keep(
         self,
         version: Version,
         keeping: pending.Keeping,
         rows: list[Any],
-        answer: dict[str, Any],
+        predicted: Answer,
         shown: Container[int],
-    ) -> None:
-        if keeping.ids is None:
-            return
+        key: RequestKey | None,
+        answer: Answer,
+    ) -> Answer:
+        """Store rows that have ids in one commit with the key. Return the key's first answer."""
+        if keeping.ids is None and key is None:
+            return answer
         own = (await self.replica(version)).model.settings if version.online else _TRAINED_SETTINGS
-        deposit = pending.deposit_of(keeping, rows, answer, shown, own, self.store.settings)
+        kept = pending.rows_to_keep(keeping, rows, predicted, shown, own)
+        seconds = (
+            keeping.pending_seconds or own.pending_seconds or self.store.settings.pending_seconds
+        )
+        deposit = pending.Deposit(kept, seconds, version, key, answer)
         with self._door.admit(0):
-            await self._keeping.submit(version.model, deposit)
+            first: Answer = await self._keeping.submit(version.model, deposit)
+            return first
 
     async def describe(self, version: Version) -> dict[str, Any]:
         return await self._read(

@@ -29,17 +29,17 @@ def keep_up(store: Store, replicas: Replicas, feed: Feed) -> None:
                 newest = resolve(bare(connection), f"{version.model}@{version.number}")
                 refresh_document(connection, replicas.current(newest))
     while due := pending.due(store, _EXPIRED_AT_ONCE):
-        for model, defaults in due.items():
-            _expire(store, feed, model, defaults)
+        for reference, defaults in due.items():
+            _expire(store, feed, reference, defaults)
         if sum(map(len, due.values())) < _EXPIRED_AT_ONCE:
             break
 
 
-def _expire(store: Store, feed: Feed, model: str, defaults: dict[str, Label | None]) -> None:
+def _expire(store: Store, feed: Feed, reference: str, defaults: dict[str, Label | None]) -> None:
     """Teach the default labels. A row with none, or one that the model refuses, is dropped."""
     labelled = [(row_id, label) for row_id, label in defaults.items() if label is not None]
     updates = [Update(None, labels=[label], overdue=True) for label in labelled]
-    results = commit_apart(feed.commit, model, updates) if updates else []
+    results = commit_apart(feed.commit, reference, updates) if updates else []
     dropped = {row_id for row_id, label in defaults.items() if label is None}
     for (row_id, _), result in zip(labelled, results, strict=True):
         if isinstance(result, FitserveError):
@@ -48,4 +48,4 @@ def _expire(store: Store, feed: Feed, model: str, defaults: dict[str, Label | No
             raise result
     if dropped:
         with store.database.write() as connection:
-            pending.remove(bare(connection), model, dropped)
+            pending.remove(bare(connection), reference.partition("@")[0], dropped)

@@ -118,3 +118,30 @@ def test_rank_needs_a_class_to_speak_of(api):
     candidates = [{"x": 29}, {"x": 0}]
     assert "`positive`" in refusal(model.post("rank", candidates=candidates))
     assert ok(told.post("rank", candidates=candidates))["items"][0]["index"] == 1
+
+
+def test_rank_names_the_class_that_it_speaks_of(api):
+    model = Live.create(api)
+    model.learn([{"x": 1, "y": "click"}, {"x": 1, "y": "click"}, {"x": 0, "y": "skip"}])
+    assert ok(model.post("rank", candidates=[{"x": 1}]))["positive"] == "skip"
+
+
+@pytest.mark.parametrize(("action", "field"), [("rank", "candidates")])
+def test_a_retry_that_comes_after_the_label_stores_nothing(api, action, field):
+    model, request = Live.create(api), {field: offers(1), "ids": ["a"]}
+    first = ok(model.post(action, model.name, **request))
+    assert model.feedback({"a": True})["learned"] == 1
+    assert ok(model.post(action, model.name, **request)) == first
+    assert model.feedback({"a": True})["unknown"] == ["a"]
+
+
+def test_a_default_label_teaches_the_alias_that_served_its_row(api):
+    model = Live(api, api.train(offers(100), target="y")["name"])
+    ok(api.put(f"{model.path}/aliases/production", json={"version": 1}))
+    request = {"name": model.name, "start": model.name, "default_label": False}
+    ok(api.post("/v1/models", json=request))
+    ok(api.put(f"{model.path}/aliases/canary", json={"version": 2}))
+    canary = model.at("canary")
+    canary.predict(offers(1), ids=["a"], pending_seconds=0.05)
+    until(lambda: canary.get("status")["pending"] == 0)
+    assert (model.get()["version"], canary.get()["examples_seen"]) == (1, 101)

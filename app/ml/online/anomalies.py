@@ -19,7 +19,7 @@ from app.ml.gaussian import Gaussian
 from app.ml.kernel import kernel
 from app.ml.legend import Features as Named
 from app.ml.legend import Kind, Legend, Target
-from app.ml.online.features import every_key
+from app.ml.online.features import HASHED, every_key
 from app.ml.online.learner import Batch, Features, Learner, Lesson
 from app.ml.online.scaling import (
     CLIP,
@@ -37,6 +37,7 @@ from app.ml.online.whole import WholeRows, spread_row, whole_rows
 from app.tables.table import Table
 
 _FEWEST_VALUES = 3
+_MORE_THAN_ONCE = 1.01
 _MOST_CORRELATED = 512
 _NUDGE = 0.02
 _LEAST_SHARE = 1e-9
@@ -110,9 +111,12 @@ class _Normal:
         self._names = np.array([keys[slot - 1][1:] for slot in slots.tolist()], object)
         self._kinds = np.where(numeric, Kind.CONTINUOUS, Kind.INDICATOR)
         self._offsets, self._scales = np.zeros(len(slots)), np.ones(len(slots))
+        self._named = np.array([not name.startswith(HASHED) for name in self._names], np.bool_)
+        self._new_terms = ~numeric
         if learner.origin:
             trained = learner.origin.legend.features
             planned = slots <= len(trained.names)
+            self._new_terms &= ~planned
             for own, theirs in zip(
                 (self._kinds, self._offsets, self._scales),
                 (trained.kinds, trained.offset, trained.scale),
@@ -134,7 +138,10 @@ class _Normal:
 
     @property
     def _active(self) -> Mask:
-        active: Mask = self._moments[:, COUNT] >= _FEWEST_VALUES
+        """Not values met once, nor hashed ones: a column of ids would drown all the others."""
+        counts = self._moments[:, COUNT]
+        recurs = np.abs(self._moments[:, MEAN]) * np.minimum(counts, MEMORY) > _MORE_THAN_ONCE
+        active: Mask = (counts >= _FEWEST_VALUES) & self._named & (recurs | ~self._new_terms)
         return active
 
     def filled(self, X: Matrix) -> Matrix:

@@ -1,7 +1,8 @@
 """What a cell means. That depends on the rows before it, and never on its request or format.
 
 A column holds numbers until its first word, categories from then on, and text from its first
-phrase. A column that has settled on numbers refuses a word instead.
+phrase. A column that has settled on numbers refuses a word instead. Unless its type is declared,
+an amount among the words, such as 12.5 or "12 kg", still counts as a number.
 """
 
 import math
@@ -15,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from app.arrays import Design, Vector
-from app.errors import TooLarge
+from app.errors import TooLarge, quoted
 from app.ml.legend import Kind
 from app.ml.online.sheet import Sheet
 from app.ml.online.state import Draft
@@ -23,7 +24,7 @@ from app.ml.prepare.tokens import tokens
 from app.tables.convert import convert, label_of, shown
 from app.tables.dates import date_readings
 from app.tables.limits import MOST_VECTOR_WIDTH
-from app.tables.numbers import is_code, number_readings
+from app.tables.numbers import is_code, number_readings, unit_of
 from app.tables.raw import Cells, Coded, coded
 from app.tables.table import Column, label_key
 from app.tables.vectors import is_sparse_cell, vector_cell
@@ -54,21 +55,26 @@ class Reading:
 
 class _Cell(NamedTuple):
     stage: int  # that it moves its column on to
-    number: float | None
+    number: float | None = None
+    unit: str = ""
+    tags: list[str] | None = None
 
 
 def read_sheet(sheet: Sheet, types: Mapping[str, str], draft: Draft, learning: bool) -> Reading:
     names = sorted(sheet.columns)
     places = draft.find("columns", names)
+    reading = Reading()
     if -1 in places:
         if learning:
             places = [draft.add("columns", name) for name in names]
             check_width(draft.size("columns"))
         else:
+            unknown = [name for name, place in zip(names, places, strict=True) if place < 0]
+            if unknown := [name for name in unknown if name not in types]:
+                reading.notes.append(f"Columns never learned have no effect: {quoted(unknown)}.")
             names = [name for name, place in zip(names, places, strict=True) if place >= 0]
             places = [place for place in places if place >= 0]
     standings = draft.rows("columns", np.array(places, np.int64), 2)
-    reading = Reading()
     for place, (name, (stage, seen)) in enumerate(zip(names, standings.tolist(), strict=True)):
         cells = sheet.columns[name]
         if name in types:
@@ -80,9 +86,10 @@ def read_sheet(sheet: Sheet, types: Mapping[str, str], draft: Draft, learning: b
         elif (vectors := _as_vectors(name, cells, sheet, stage)) is not None:
             _read_vectors(name, vectors, reading)
         else:
-            last = _CATEGORIES if types.get(name) == "category" else _TEXT
-            stages = range(int(stage), last + 1)
-            standings[place] = _read_cells(name, sheet, stages, int(seen), learning, reading)
+            standing = int(stage), int(seen)
+            standings[place] = _read_cells(
+                name, sheet, types.get(name), standing, learning, reading
+            )
     return reading
 
 
@@ -106,28 +113,37 @@ def check_width(columns: int) -> None:
 
 
 def _read_cells(
-    name: str, sheet: Sheet, stages: range, seen: int, learning: bool, reading: Reading
+    name: str,
+    sheet: Sheet,
+    declared: str | None,
+    standing: tuple[int, int],
+    learning: bool,
+    reading: Reading,
 ) -> tuple[int, int]:
-    """`stages` are the column's own and those that it may reach. Return where it then stands."""
-    distinct, stage = coded(sheet.columns[name]), stages[0]
+    """A column's standing is its stage and how many numbers it has had. Return the new one."""
+    distinct, (stage, seen) = coded(sheet.columns[name]), standing
+    last = _CATEGORIES if declared == "category" else _TEXT
+    terms_of = _terms if declared else _terms_or_amount
     cells = [_read_cell(value, sheet.source.decimal == ",") for value in distinct.values]
     numbers = np.full(sheet.count, np.nan)
     terms: list[tuple[Term, ...]] = [()] * sheet.count
     known: dict[int, tuple[Term, ...]] = {}
     for row, position in enumerate(distinct.index.tolist()):
         cell = cells[position]
-        if stage < cell.stage and stage < stages[-1]:
+        if stage < cell.stage and stage < last:
             if stage == _NUMBERS and seen >= _SETTLED:
                 raise sheet.refusal(row, name, _not_a_number(distinct.values[position], name))
             if learning:
                 if stage == _NUMBERS and seen:
-                    reading.notes.append(f'Column "{name[:60]}" is read as categories from now on.')
+                    reading.notes.append(
+                        f'Column "{name[:60]}" holds categories as well from now on.'
+                    )
                 stage, known = cell.stage, {}
         if stage != _NUMBERS:
             if position not in known:
-                known[position] = _terms(name, distinct.values[position], cell, stage)
+                known[position] = terms_of(name, distinct.values[position], cell, stage)
             terms[row] = known[position]
-        elif cell.number is not None:
+        elif cell.number is not None and not cell.unit:
             numbers[row] = cell.number
             seen += learning
     if not np.isnan(numbers).all():
@@ -146,13 +162,22 @@ def _not_a_number(value: Any, name: str) -> str:
 
 def _read_cell(value: Any, decimal_comma: bool) -> _Cell:
     if has_no_value(value):
-        return _Cell(_NUMBERS, None)
+        return _Cell(_NUMBERS)
+    if _is_tags(tags := vector_cell(value)):
+        return _Cell(_CATEGORIES if tags else _NUMBERS, tags=tags)
     number = None if is_code(value) else number_of(value, decimal_comma)
     if number is not None:
         return _Cell(_NUMBERS, number if math.isfinite(number) else None)
     text = str(value)
     is_phrase = len(text) > _LONGEST_CATEGORY or len(text.split()) > 1
-    return _Cell(_TEXT if is_phrase else _CATEGORIES, None)
+    stage = _TEXT if is_phrase else _CATEGORIES
+    if unit := unit_of(value):
+        return _Cell(stage, number_of(text.strip().removesuffix(unit), decimal_comma), unit)
+    return _Cell(stage)
+
+
+def _is_tags(cell: Any) -> bool:
+    return isinstance(cell, list) and all(isinstance(part, str) for part in cell)
 
 
 def number_of(value: Any, decimal_comma: bool = False) -> float | None:
@@ -163,10 +188,26 @@ def number_of(value: Any, decimal_comma: bool = False) -> float | None:
     return other if preferred is None else preferred
 
 
+def _terms_or_amount(name: str, value: Any, cell: _Cell, stage: int) -> tuple[Term, ...]:
+    """Each unit is a number of its own. A whole number may be a code, so it is a category too."""
+    if cell.number is None or not math.isfinite(cell.number):
+        return _terms(name, value, cell, stage)
+    amount: tuple[Term, ...] = ((NUMBER + name, cell.number),)
+    if unit := label_key(cell.unit):
+        amount = (f"{NUMBER}{name}[{unit}]", cell.number), (f"{PRESENCE}{name}:{unit}", 1.0)
+    return amount + (_terms(name, value, cell, _CATEGORIES) if cell.number.is_integer() else ())
+
+
+def _category(name: str, text: str) -> str:
+    return f"{PRESENCE}{name}={label_key(text)[:_LONGEST_NAME]}"
+
+
 def _terms(name: str, value: Any, cell: _Cell, stage: int) -> tuple[Term, ...]:
     if is_missing(value):
         return ()
-    text = str(label_of(value if cell.number is None else cell.number))
+    if cell.tags is not None:
+        return tuple({_category(name, tag): 1.0 for tag in cell.tags}.items())
+    text = str(label_of(value if cell.number is None or cell.unit else cell.number))
     moment, other_way = date_readings(text) if text[:1].isdigit() else (None, None)
     if moment is not None and moment == other_way:
         parts = time.gmtime(moment)
@@ -176,7 +217,7 @@ def _terms(name: str, value: Any, cell: _Cell, stage: int) -> tuple[Term, ...]:
     if stage != _TEXT or (
         len(text) <= _LONGEST_CATEGORY and text.count(" ") < _MOST_WORDS_IN_A_NAME
     ):
-        keys.append(f"{PRESENCE}{name}={label_key(text)[:_LONGEST_NAME]}")
+        keys.append(_category(name, text))
     return tuple(dict.fromkeys(keys, 1.0).items())
 
 
@@ -185,7 +226,7 @@ def _as_vectors(name: str, cells: Cells, sheet: Sheet, stage: float) -> Design |
         return cells if cells.ndim == 2 else None
     # Among categories and text, "[1]" is a word like any other.
     read = [cell for cell in cells.values if stage == _NUMBERS or not isinstance(cell, str)]
-    found = [vector for vector in map(vector_cell, read) if vector is not None]
+    found = [cell for cell in map(vector_cell, read) if cell is not None and not _is_tags(cell)]
     if not found:
         return None
     sparse = is_sparse_cell(found[0])

@@ -25,6 +25,7 @@ from app.ml.online.state import Draft
 from app.ml.optimize.rows import Rows
 
 _MOST_TERMS_OF_A_CROSS = 1000
+HASHED = "(hashed"
 _REGISTER = "features"
 _NUMBERS_NAMED, _TERMS_NAMED = range(2)
 
@@ -122,7 +123,7 @@ class Featuriser:
         for key, number in zip(distinct, draft.find(_REGISTER, distinct), strict=True):
             feature = key
             if number < 0 and named[_TERMS_NAMED] >= self._vocabulary:
-                feature = f"{key[0]}(hashed {zlib.crc32(key.encode()) % self._vocabulary})"
+                feature = f"{key[0]}{HASHED} {zlib.crc32(key.encode()) % self._vocabulary})"
             if number < 0 and learning:
                 size = draft.size(_REGISTER)
                 named[_TERMS_NAMED] += draft.add(_REGISTER, feature) == size

@@ -145,7 +145,8 @@ class LiveModel:
     def _answer(self, sheet: Sheet, explain: bool, draft: Draft) -> dict[str, Any]:
         classes = Classes(draft, self._given_classes)
         lesson = Lesson(_NO_ROWS, _NO_ROWS, np.empty(0, np.int64), len(classes.labels))
-        batch = self._featuriser.batch(sheet, draft, _NO_ROWS, 0, [])
+        notes = list(sheet.notes)
+        batch = self._featuriser.batch(sheet, draft, _NO_ROWS, 0, notes)
         with np.errstate(all="ignore"):
             said = self._decided(self.learner.run(draft, batch, lesson), classes)
             answer: dict[str, Any] = {"predictions": said.values}
@@ -159,9 +160,10 @@ class LiveModel:
             answer["probabilities"] = said.probabilities.take(np.array(order, np.int64), axis=1)
         if self.task == "anomaly":
             answer["scores"] = said.scores
-        answer["notes"] = list(sheet.notes)
-        if not (self.fitted or monitor.examples(draft)):
-            answer["notes"].append("This model has learned nothing yet.")
+        is_empty = not (self.fitted or monitor.examples(draft))
+        answer["notes"] = (
+            [*sheet.notes, "This model has learned nothing yet."] if is_empty else notes
+        )
         return answer
 
     def _decided(self, said: Prediction, classes: Classes) -> Prediction:
