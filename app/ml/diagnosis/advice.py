@@ -28,7 +28,8 @@ def remedy_advice(
     yardstick: Yardstick,
     request_for: RequestFor,
 ) -> list[dict[str, Any]]:
-    before, by_kind = yardstick.shown(own.validation), {}
+    before = yardstick.shown(own.validation)
+    by_kind: dict[str, dict[str, Any]] = {}
     for each in helpful:
         after = yardstick.shown(each.measure.validation)
         reached = yardstick.worded(each.measure.validation)

@@ -108,7 +108,8 @@ def _yardstick(outcome: Outcome) -> Yardstick:
 
 def _learning_curve(problem: Problem, splits: list[Split], run: Run) -> dict[float, list[Measure]]:
     """By share of the training rows. A lone split is drawn from several times, for the spread."""
-    random, curve = run.random(), {}
+    random = run.random()
+    curve: dict[float, list[Measure]] = {}
     small = len(problem.examples.rows) <= _MOST_ROWS_FOR_FOLDS
     drawn_from = splits * _DRAWS_FOR_SPREAD if small and len(splits) == 1 else splits
     for number, share in enumerate(_CURVE_SHARES):

@@ -37,7 +37,8 @@ def _weights(outcome: Outcome, params: Params) -> Vector:
     if not (class_weight := getattr(params, "class_weight", None)):
         return outcome.weights
     factors = np.append(class_factors(class_weight, outcome.target, outcome.typical), 1.0)
-    return outcome.weights * factors[outcome.y.astype(np.int64)]
+    weights: Vector = outcome.weights * factors[outcome.y.astype(np.int64)]
+    return weights
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ def other_remedies(problem: Problem) -> Iterator[Remedy]:
             ("bigger", [max(4 * size, 32) for size in layers]),
             ("smaller", [max(size // 4, 1) for size in layers]),
         ):
-            changes = {"algorithm.hidden_layers": resized}
+            changes: Changes = {"algorithm.hidden_layers": resized}
             yield Remedy("network", f"Use a {word} network, {resized}", changes)
     yield from _convergence(params)
     # No other algorithm could keep the user's own trade between kinds of mistake.

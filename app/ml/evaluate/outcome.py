@@ -69,7 +69,7 @@ class Outcome:
         if self.prediction and self.target.classes:
             standard = self._class_metrics(self.prediction)
         elif self.prediction:
-            standard = metrics.regression_metrics(self.y, self.prediction.values, self.weights)
+            standard |= metrics.regression_metrics(self.y, self.prediction.values, self.weights)
             standard["baseline"] = metrics.regression_metrics(self.y, self.typical, self.weights)
         merged = {**standard, **self.own_metrics, "rows": len(self.rows)}
         if "baseline" in merged:

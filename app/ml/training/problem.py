@@ -158,7 +158,7 @@ class Problem:
         data = prepared_data(
             table, rows, plan, target, examples.y, examples.weights, training=True, seed=run.seed
         )
-        labelled = validation and scoring_data(validation, plan, target)
+        labelled = scoring_data(validation, plan, target) if validation else None
         return plan, replace(data, side_tables=self.side_tables, validation=labelled)
 
     def model_of(self, estimator: Estimator[Any], plan: Plan, typical: Vector) -> FittedModel[Any]:
