@@ -174,3 +174,34 @@ def test_an_early_word_makes_a_column_categories_and_a_late_one_is_refused():
     assert "ticket=113803" in model.summary()["coefficients"]
     with pytest.raises(InvalidInput, match='Row 21, column "fare"'):
         model.learn([{"fare": fare, "y": True} for fare in [*range(20), "free"]])
+
+
+@pytest.mark.parametrize("share", [0.005, 0.02])
+def test_revenue_from_the_few_who_buy_is_not_clipped_away(share):
+    bought = np.random.default_rng(0).random(30_000) < share
+    model, said = Stream("linear_regression"), []
+    for revenues in np.split(100.0 * bought, 60):
+        model.learn([{"page": "home", "y": revenue} for revenue in revenues.tolist()])
+        said.append(model.predict([{"page": "home"}])["predictions"][0])
+    assert np.mean(said[20:]) == pytest.approx(100 * bought.mean(), rel=0.2)
+
+
+@pytest.mark.parametrize("effect", [3, 1000])
+def test_a_rare_flag_gets_its_true_effect(effect):
+    random = np.random.default_rng(0)
+    X = np.column_stack([random.random(30_000) < 0.005, random.normal(size=30_000)])
+    model = Stream("linear_regression")
+    model.learn(frame(X, X @ [effect, 1] + random.normal(0, 0.3, len(X))))
+    said = model.predict(frame(np.array([[1.0, 0.0]]), [0]))["predictions"]
+    assert said == pytest.approx([effect], rel=0.1)
+
+
+@pytest.mark.parametrize("wild", [1e3, 1e9])
+@pytest.mark.parametrize("column", [0, 1])
+def test_a_few_wild_values_are_still_not_believed(wild, column):
+    cells = np.random.default_rng(0).normal(size=(3000, 1)) * [1, 2]
+    cells[[500, 900, 1300], column] = wild
+    model = Stream("linear_regression")
+    model.learn(frame(cells[:, :1], cells[:, 1]))
+    said = model.predict(frame(np.array([[0.0], [1.0]]), [0, 0]))["predictions"]
+    assert said == pytest.approx([0, 2], abs=0.05)

@@ -40,6 +40,7 @@ class Featuriser:
     def __init__(self, learner: Learner, ignored: set[str], heir: Inheritance | None) -> None:
         settings = self._settings = learner.settings
         self._heir = heir
+        self._extrapolates = learner.task == "regression"
         self._lasting = learner.lasting() if heir else np.empty(0, np.int64)
         self._vocabulary = settings.vocabulary or learner.vocabulary
         self._constant = [PRESENCE + INTERCEPT] if learner.has_intercept else []
@@ -78,7 +79,15 @@ class Featuriser:
         starts = np.zeros(sheet.count + 1, np.int64)
         lengths.cumsum(out=starts[1:])
         features, rows = _features(keys, draft), Rows(np.empty(len(raw)), columns, starts)
-        scale_rows(rows, raw, features.numeric, features.statistics, float(seen), weights)
+        scale_rows(
+            rows,
+            raw,
+            features.numeric,
+            features.statistics,
+            float(seen),
+            weights,
+            self._extrapolates,
+        )
         return Batch(sheet, features, rows, raw, prepared)
 
     def _own(self, sheet: Sheet) -> Sheet:

@@ -13,7 +13,15 @@ import numpy as np
 
 from app.arrays import Integers, Matrix, Vector
 from app.ml.kernel import kernel
-from app.ml.online.scaling import CLIP, MEAN, VARIANCE, observe, standardised
+from app.ml.online.scaling import (
+    CLIP,
+    FARTHEST_TARGET,
+    MEAN,
+    SPAN,
+    VARIANCE,
+    observe_scale,
+    standardised,
+)
 from app.ml.optimize.losses import LOGISTIC, SOFTMAX, SQUARED, pointwise, row_loss
 from app.ml.optimize.rows import Rows
 
@@ -32,6 +40,7 @@ _FADING = 1.0 - 1.0 / 500.0
 _ROWS_OF_ADVANTAGE = 3.0  # a pace takes the lead when ahead by this many rows' loss
 _WORST_LOSS = 20.0
 _OUTLYING_ERROR = 6.0  # times the recent root mean square
+_SPIKE = 5.0  # deviations
 _SHARPNESS_RATE, _MOST_BLUNTING = 0.7, 0.3
 _MOST_SHARPNESS = 5.0
 MOST_EXPONENT = 30.0
@@ -90,7 +99,7 @@ def run_rows(
         wanted = y[row]
         if rule.loss == SQUARED:
             wanted = standardised(weights.target, 0, y[row] - offsets[row, 0])
-            observe(weights.target, 0, y[row] - offsets[row, 0], 1.0)
+            observe_scale(weights.target, 0, y[row] - offsets[row, 0], FARTHEST_TARGET)
         # One class alone says nothing about the others, so what training knew is then held.
         one_sided = (
             rule.loss != SQUARED and _count_alike(weights.standings, wanted) > ONE_SIDED_ROWS
@@ -101,7 +110,7 @@ def run_rows(
             for output in range(active):
                 offset = 0.0 if rule.loss == SQUARED else offsets[row, output]
                 slopes[output] = scores[output * PACES + pace] + offset
-            room = _judge(rule.loss, wanted, slopes[:active], weights.standings, pace)
+            room = _judge(rule.loss, wanted, slopes[:active], weights, pace)
             # Two classes' scores part twice as fast as a single score would move.
             size = min(row_weights[row] * (0.5 if active == 2 else 1.0), room / reach[pace])
             for output in range(active):
@@ -174,22 +183,25 @@ def _measure_reach(
 
 
 @kernel
-def _judge(loss: int, y: float, scores: Vector, standings: Matrix, pace: int) -> float:
+def _judge(loss: int, y: float, scores: Vector, weights: Weights, pace: int) -> float:
     """Record the pace's loss and turn `scores` into slopes. Return the largest useful step."""
+    standings, target = weights.standings, weights.target
     if loss == SQUARED:
+        # Where the target has rare large values, so must the errors, or their mean would be lost.
+        spiky = target[0, SPAN] ** 2 > _SPIKE * _SPIKE * target[0, VARIANCE]
         usual = math.sqrt(2.0 * standings[pace, RECENT_LOSS] / max(standings[pace, RECENT_ROWS], 1))
-        limit = min(_OUTLYING_ERROR * usual, CLIP) if usual > 0.0 else CLIP
+        limit = min(_OUTLYING_ERROR * usual, CLIP) if usual > 0.0 and not spiky else CLIP
         cost, scores[0], _ = pointwise(SQUARED, 0.0, min(max(scores[0] - y, -limit), limit))
         room = 1.0
     elif loss == SOFTMAX:
-        cost = row_loss(SOFTMAX, y, 0, scores)
+        cost = min(row_loss(SOFTMAX, y, 0, scores), _WORST_LOSS)
         steepness = 0.0
         for slope in scores:
             steepness += slope * slope
-        room = min(cost, _WORST_LOSS) / steepness if steepness > 0.0 else 0.0
+        room = cost / steepness if steepness > 0.0 else 0.0
     else:
         cost, room = _judge_margin(loss, int(y), scores, standings, pace)
-    standings[pace, RECENT_LOSS] = _FADING * standings[pace, RECENT_LOSS] + min(cost, _WORST_LOSS)
+    standings[pace, RECENT_LOSS] = _FADING * standings[pace, RECENT_LOSS] + cost
     standings[pace, RECENT_ROWS] = _FADING * standings[pace, RECENT_ROWS] + 1.0
     return room
 
@@ -214,7 +226,7 @@ def _judge_margin(
         scores[output] = 0.0
     scores[label] += slope
     scores[rival] -= slope
-    return cost, 0.5 * min(max(1.0 - margin, 0.0), _WORST_LOSS)
+    return min(cost, _WORST_LOSS), 0.5 * min(max(1.0 - margin, 0.0), _WORST_LOSS)
 
 
 @kernel

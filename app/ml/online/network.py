@@ -19,11 +19,12 @@ from app.ml.network.layers import Layer, backward, forward, layers_of, random_st
 from app.ml.online.learner import Batch, Features, Learner, Lesson
 from app.ml.online.scaling import (
     CLIP,
+    FARTHEST_TARGET,
     MEAN,
     STATISTICS,
     VARIANCE,
     inherited,
-    observe,
+    observe_scale,
     standardised,
 )
 from app.ml.online.state import Draft
@@ -169,7 +170,7 @@ class _Walk:
         slopes = signals[-1].copy()
         if learner.task == "regression":
             wanted = min(max(standardised(self._target, 0, y), -CLIP), CLIP)
-            observe(self._target, 0, y, 1.0)
+            observe_scale(self._target, 0, y, FARTHEST_TARGET)
             loss = row_loss(SQUARED, wanted, 0, slopes[0])
         else:
             loss = row_loss(SOFTMAX, y, 0, slopes[0])

@@ -13,10 +13,10 @@ from app.ml.kernel import kernel
 from app.ml.optimize.rows import Rows
 
 # A feature's statistics. For a category or word, MEAN and RECENT are how often it is present.
-COUNT, MEAN, VARIANCE, RECENT, LAST, CHANGES, CALM = range(7)
-STATISTICS = 7
+COUNT, MEAN, VARIANCE, RECENT, LAST, CHANGES, CALM, SPAN = range(8)
+STATISTICS = 8
 
-# No value moves a statistic or a weight by more than one this many deviations away would.
+# No value moves a mean or a weight by more than one this many deviations away would.
 CLIP = 8.0
 LARGEST = 1e150  # its square is still finite
 
@@ -29,6 +29,10 @@ _FARTHEST = 1e100
 _PROBATION = 40.0
 _SLIVER = 0.01
 _SLIVERS_IN_A_ROW = 6.0
+# SPAN is the widest gap from the mean that is believed. This many times as wide is believed too.
+_STRETCH = 1.5
+# A target is believed up to this many deviations away, if it keeps going there.
+FARTHEST_TARGET = 2000.0
 _SHIFTED_DEVIATIONS = 0.5
 _SHIFTED_SHARE = 0.15
 
@@ -72,6 +76,30 @@ def observe(statistics: Matrix, feature: int, value: float, weight: float) -> bo
 
 
 @kernel
+def observe_scale(statistics: Matrix, feature: int, value: float, farthest: float) -> None:
+    """Observe, and widen the deviation until a believed value lies within CLIP of them.
+
+    Clipping alone would shrink the deviation without end where fewer than one row in CLIP² has a
+    large value, as with a rare flag or the revenue of a visit. A value that is not believed
+    stretches the span, if it lies within `farthest` deviations.
+    """
+    gap = abs(min(max(value, -LARGEST), LARGEST) - statistics[feature, MEAN])
+    deviation = math.sqrt(statistics[feature, VARIANCE])
+    if observe(statistics, feature, value, 1.0):
+        return
+    span = statistics[feature, SPAN] * (1.0 - 0.5 / MEMORY)
+    believed = _STRETCH * max(span, CLIP * deviation)
+    if gap <= believed or deviation == 0.0:
+        counted, span = gap, max(span, gap)
+    elif gap <= farthest * deviation:
+        counted, span = span, believed
+    else:
+        counted = 0.0
+    statistics[feature, SPAN] = span
+    statistics[feature, VARIANCE] = max(statistics[feature, VARIANCE], (counted / CLIP) ** 2)
+
+
+@kernel
 def _restart_if_misled(statistics: Matrix, feature: int, value: float) -> None:
     change = abs(value - statistics[feature, LAST])
     if change == 0.0:
@@ -98,16 +126,27 @@ def _observe_presence(statistics: Matrix, feature: int, row_number: float) -> No
 
 @kernel
 def scale_rows(
-    rows: Rows, raw: Vector, numeric: Mask, statistics: Matrix, rows_before: float, weights: Vector
+    rows: Rows,
+    raw: Vector,
+    numeric: Mask,
+    statistics: Matrix,
+    rows_before: float,
+    weights: Vector,
+    extrapolates: bool,
 ) -> None:
-    """Fill the values of `rows` from `raw`, and observe each row that has a weight."""
+    """Fill the values of `rows` from `raw`, and observe each row that has a weight.
+
+    A model that `extrapolates` beyond CLIP must have learned its large values unclipped.
+    """
     for row in range(len(rows.starts) - 1):
         learning = len(weights) > 0 and weights[row] > 0.0
         for entry in range(rows.starts[row], rows.starts[row + 1]):
             feature = rows.columns[entry]
             if numeric[feature]:
                 rows.values[entry] = standardised(statistics, feature, raw[entry])
-                if learning:
+                if learning and extrapolates:
+                    observe_scale(statistics, feature, raw[entry], 0.0)
+                elif learning:
                     observe(statistics, feature, raw[entry], 1.0)
             else:
                 rows.values[entry] = min(max(raw[entry], -_FARTHEST), _FARTHEST)
