@@ -6,6 +6,7 @@ from fastapi import Request
 
 from app.ml.recommend.catalogue import Recommends
 from app.models.references import Version
+from app.web.idempotency import RequestKey
 from app.web.rows import RowsBody
 
 
@@ -21,8 +22,10 @@ class LiveModels(Protocol):
     async def recommender(self, version: Version) -> Recommends | None:
         """None unless it is one. Any thread may read the result."""
 
-    async def remember(self, version: Version, body: RowsBody, answer: dict[str, Any]) -> None:
-        """Store rows sent with `ids`, to any kind of version, until their labels arrive."""
+    async def remember(
+        self, version: Version, body: RowsBody, answer: dict[str, Any], key: RequestKey | None
+    ) -> dict[str, Any]:
+        """Store rows sent with `ids` until their labels arrive. Return the key's first answer."""
 
 
 def live_models(request: Request) -> LiveModels:

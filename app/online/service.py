@@ -87,7 +87,7 @@ class Online:
         return await run_in_threadpool(_answer, replica, body, explain)
 
     async def remember(
-        self, version: Version, body: RowsBody, answer: Answer, key: RequestKey | None = None
+        self, version: Version, body: RowsBody, answer: Answer, key: RequestKey | None
     ) -> Answer:
         fields = {name: body.fields.get(name) for name in pending.Keeping.model_fields}
         keeping, rows = pending.Keeping.model_validate(fields), body.rows or []

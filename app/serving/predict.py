@@ -80,11 +80,12 @@ async def predict(model: Reference, request: Request) -> Json:
     version = model_cache(request).resolve(model)
     answer: dict[str, Any] = {"model": version.model, "version": version.number}
     answer |= await answer_rows(request, version, body, explain)
+    key = request_key(request, request.headers.get("idempotency-key"), body.content)
     if "ids" in body.fields:
-        await live_models(request).remember(version, body, answer)
         answer["ids"] = body.fields["ids"]
-    if key := request_key(request, request.headers.get("idempotency-key"), body.content):
-        answer = await run_in_threadpool(first_answer, request.app.state.store, key, answer)
+        answer = await live_models(request).remember(version, body, answer, key)
+    elif key:
+        answer = await run_in_threadpool(_first_answer, request.app.state.store, key, answer)
     return Json(answer)
 
 
@@ -108,7 +109,7 @@ def _answer(model: FittedModel[Any], body: RowsBody, explain: bool) -> dict[str,
     return model.answer(read_as(body.content, model.schema, body.read_options()), explain)
 
 
-def first_answer(store: Store, key: RequestKey, answer: dict[str, Any]) -> dict[str, Any]:
+def _first_answer(store: Store, key: RequestKey, answer: dict[str, Any]) -> dict[str, Any]:
     with store.database.write() as connection:
         return once(connection, store.settings, key, lambda: answer)
 

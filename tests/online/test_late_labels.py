@@ -126,7 +126,7 @@ def test_rank_names_the_class_that_it_speaks_of(api):
     assert ok(model.post("rank", candidates=[{"x": 1}]))["positive"] == "skip"
 
 
-@pytest.mark.parametrize(("action", "field"), [("rank", "candidates")])
+@pytest.mark.parametrize(("action", "field"), [("predict", "rows"), ("rank", "candidates")])
 def test_a_retry_that_comes_after_the_label_stores_nothing(api, action, field):
     model, request = Live.create(api), {field: offers(1), "ids": ["a"]}
     first = ok(model.post(action, model.name, **request))
