@@ -1,6 +1,7 @@
 """Arguments that several commands share, and how they become parts of a request."""
 
 import json
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
@@ -29,6 +30,18 @@ Reading = Annotated[
     typer.Option("--read", metavar="OPTION=VALUE", help="How to read the file: missing=-200."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+
+# The service words its remedies as query parameters.
+_READ_OPTIONS = "format|separator|decimal|dates|header|skip|encoding|sheet|variables|types|missing"
+_FLAG_HINTS = {
+    rf"[ `]({_READ_OPTIONS})[=`]": "Here, a file's option is --read NAME=VALUE.",
+    " force=true": "Here, that is --force.",
+}
+
+
+def flag_hints(messages: list[str]) -> list[str]:
+    text = " ".join(messages)
+    return [hint for pattern, hint in _FLAG_HINTS.items() if re.search(pattern, text)]
 
 
 def pairs(given: list[str] | None) -> list[tuple[str, str]]:

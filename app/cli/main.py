@@ -17,6 +17,7 @@ from app.cli.arguments import (
     Reading,
     Source,
     Target,
+    flag_hints,
     pairs,
     request_of,
 )
@@ -31,6 +32,7 @@ cli = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+    context_settings={"help_option_names": ["--help", "-h"]},
     epilog="All but `serve` call the service at FITSERVE_URL, by default http://127.0.0.1:8000.",
 )
 
@@ -55,7 +57,8 @@ def _connected(as_json: bool) -> Iterator["Client"]:
         failure = Failure(f"{error.filename or 'A file'}: {error.strerror}.")
     if as_json:
         say_json(failure.problem)
-    remark(failure.detail)
+    for line in (failure.detail, *flag_hints([failure.detail])):
+        remark(line)
     raise typer.Exit(failure.exit_code)
 
 
@@ -66,8 +69,20 @@ def _show(as_json: bool, document: object, lines: Iterable[str]) -> None:
         say(*lines)
 
 
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        say(f"fitserve {version('fitserve')}")
+        raise typer.Exit
+
+
 @cli.callback()
-def fitserve() -> None:
+def fitserve(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
     """Upload a table, train a classical model, serve it and keep it learning, over HTTP."""
 
 
@@ -116,7 +131,10 @@ def train(
         if source.exists() or source == actions.STANDARD_STREAM:
             result = actions.train_on_file(client, source, pairs(reading), request)
         else:
-            result = actions.train(client, request | {"dataset": actions.stored(client, source)})
+            request["dataset"] = actions.stored(client, source)
+            if reading:
+                raise typer.BadParameter("A stored dataset is already read. --read needs the file.")
+            result = actions.train(client, request)
         _show(as_json, result, actions.training_report(client, result))
 
 
@@ -143,8 +161,8 @@ def predict(
     with _connected(as_json) as client:
         result = actions.predict(client, model, source, pairs(reading), output)
         if printing:
-            for note in result["notes"]:
-                remark(f"Note: {note}")
+            for line in filter(None, reports.notes(result)):
+                remark(line)
         else:
             done = f"Wrote {reports.counted_rows(result['rows'])} to {output}."
             _show(as_json, result, [done, *reports.notes(result)])

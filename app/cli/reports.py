@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from app.cli.arguments import flag_hints
 from app.cli.client import Document
 from app.cli.terminal import spelled, table
 
 _MOST_ROWS = 12
+_WORDS_SHOWN = 5
 _SPLITS = ("test", "validation", "train")
 _CELLS: dict[str, Callable[[Document], Any]] = {
     "columns": lambda item: len(item["columns"]),
@@ -50,6 +52,8 @@ def training(result: Document, model: Document) -> Iterator[str]:
     rows = counted_rows(model["examples_seen"])
     yield f"Trained {name}: {result['algorithm']} on {rows}{target}."
     yield from _metrics(result["metrics"])
+    if model.get("positive") is not None:
+        yield f'Precision, recall and f1 speak of "{spelled(model["positive"])}".'
     yield from _confusion(result["metrics"].get("test", {}))
     yield from _learned(model["summary"])
     yield from notes(result)
@@ -87,7 +91,8 @@ def feeding(result: Document) -> Iterator[str]:
 
 
 def notes(answer: Document) -> list[str]:
-    return ["", *(f"Note: {note}" for note in answer["notes"])] if answer["notes"] else []
+    lines = [f"Note: {note}" for note in answer["notes"]]
+    return ["", *lines, *flag_hints(lines)] if lines else []
 
 
 def _metrics(metrics: Document) -> list[str]:
@@ -115,6 +120,9 @@ def _confusion(scores: Document) -> list[str]:
 
 
 def _learned(summary: Document) -> list[str]:
+    if "for" in (words := summary.get("telling_words", {})):
+        leanings = list(zip(words["for"], words["against"], strict=True))
+        return _section(["words for", "words against"], leanings[:_WORDS_SHOWN])
     if isinstance(summary.get("intercept"), float):
         weights = [["(intercept)", summary["intercept"]], *summary.get("coefficients", {}).items()]
         return _section(["feature", "coefficient"], weights) if len(weights) <= _MOST_ROWS else []

@@ -20,6 +20,7 @@ MOST_POINTS = 4000
 WIDEST_VECTOR = 2000
 _MOST_LEVELS = 30
 _FEW_VALUES = 10
+_MOST_COARSE_VALUES = 4
 _FEWEST_POINTS_OF_A_CLASS = 30
 _ROWS_TO_JUDGE_BY = 1000
 _MOST_BINS = 10
@@ -51,7 +52,7 @@ class Dimension:
 
     def is_coarse(self, table: Table) -> bool:
         """Whether it has so few values that a plot along it shows little."""
-        return len(np.unique(self.values(table))) <= _FEW_VALUES
+        return len(np.unique(self.values(table))) <= _MOST_COARSE_VALUES
 
     def replaced(self, table: Table, values: Vector) -> Table:
         """The table with these values here instead."""

@@ -69,6 +69,26 @@ def test_a_refusal_gives_its_remedy_and_leaves_nothing(api, fitserve):
     assert "name=value" in fitserve.run("train", HOUSES, "--set", "seed", code=2)[1]
 
 
+def test_remedies_are_given_as_flags_and_no_flag_is_ignored(api, fitserve):
+    name, table = fresh_name(), "day,y\n01/02/2024,1\n03/04/2024,2\n"
+    upload = ["upload", "-", "--name", name]
+    assert "--read NAME=VALUE" in fitserve.run(*upload, input=table, code=1)[1]
+    assert "--read" not in fitserve.run(*upload, "--read", "dates=day_first", input=table)[0]
+    assert "needs the file" in fitserve.run("train", name, "--read", "missing=2", code=2)[1]
+    fitserve.run("train", name, "-t", "y")
+    ok(api.put(f"/v1/models/{name}/aliases/production", json={"version": 1}))
+    assert "--force" in fitserve.run("delete", "model", name, code=1)[1]
+    assert ok(api.get("/openapi.json"))["info"]["version"] in fitserve.run("--version")[0]
+
+
+def test_a_report_names_the_positive_class_and_its_words(fitserve):
+    rows = [f"costs, costs and bill {n};yes\nall is fine with bill {n};no\n" for n in range(15)]
+    table = "note;left\n" + "".join(rows)
+    report, _ = fitserve.run("train", "-", "-m", fresh_name(), "-t", "left", input=table)
+    assert 'speak of "yes"' in report
+    assert re.search(r"\nnote:cost +note:", report)
+
+
 def test_without_a_service_it_says_how_to_start_one_and_loads_none_of_it(tmp_path):
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))

@@ -275,3 +275,14 @@ def test_jobs_from_other_clients_lead_to_their_results(page, api):
     histogram.get_by_role("button", name="Histogram").click()
     assert histogram.get_by_role("img").bounding_box()["width"] > page.viewport_size["width"]
     assert_settles_well(page)
+
+
+def test_work_done_elsewhere_is_shown_and_dates_are_plain(page, api):
+    rows = [{"day": f"2024-01-{day:02}", "sold": day + day % 3} for day in range(1, 31)]
+    dataset = api.upload(rows)
+    name = api.train(dataset, target="sold")["name"]
+    job = ok(api.post("/v1/jobs/diagnose?wait=120", json={"model": name}))
+    page.goto(f"/#/datasets/{dataset['id']}")
+    expect(page.get_by_role("rowheader", name="2024-01-02", exact=True)).to_be_visible()
+    page.goto(f"/#/models/{name}/diagnosis")
+    expect(page.get_by_text(job["result"]["reason"])).to_be_visible()

@@ -73,6 +73,17 @@ def test_a_dataset_has_histograms_and_a_scatter_of_its_most_telling_columns(api,
     assert Image.open(io.BytesIO(response.content)).size == (960, 600)
 
 
+def test_a_small_count_that_tells_most_is_drawn_by_default(api):
+    random = np.random.default_rng(0)
+    X, calls = random.normal(size=(300, 2)), random.integers(0, 6, 300)
+    left = calls / 2 + X.sum(axis=1) / 2 + random.normal(size=300) / 2 > 2
+    dataset = api.upload(frame(X).assign(calls=calls, left=left))
+    model = api.train(dataset, target="left")
+    assert "calls" in words(api, dataset, "scatter")
+    assert "calls" in words(api, model, "decision_boundary")
+    assert "left by calls" in words(api, model, "fit")
+
+
 def test_many_rows_make_a_small_file_that_counts_them_all(api):
     X = np.random.default_rng(0).normal(size=(50_000, 2))
     X[0, 0], X[1:4, 1] = 1e300, np.nan

@@ -4,7 +4,7 @@ import { action } from "./action.js";
 import { call, path } from "./api.js";
 import { curlBox } from "./curl.js";
 import { h } from "./dom.js";
-import { cell, counted, moment, number, percent } from "./format.js";
+import { cell, counted, moment, number, percent, written } from "./format.js";
 import { badge, bars, card, heading, hint, later, notes, table } from "./parts.js";
 import { gallery } from "./plots.js";
 import { go, trainLink } from "./routes.js";
@@ -28,7 +28,7 @@ function contents(column, rows) {
   if (column.type === "vector")
     return `${counted(column.width, "number")} each${column.sparse ? ", sparse" : ""}`;
   if (column.type === "datetime")
-    return `${column.min} to ${column.max}`.replaceAll("T00:00:00Z", "");
+    return [column.min, column.max].map((each) => written(each, column.type)).join(" to ");
   return [
     `${number(column.min)} to ${number(column.max)}`,
     h("span", { class: "muted" }, `, mean ${number(column.mean)}`),
@@ -71,7 +71,7 @@ async function firstRows(place, columns, signal) {
     .slice(0, MOST_COLUMNS_IN_ROWS)
     .map(({ name, type }) => [
       name,
-      (row) => cell(row[name]),
+      (row) => cell(written(row[name], type)),
       type === "number" ? "number plain" : "plain",
     ]);
   const rest = columns.length - shown.length;

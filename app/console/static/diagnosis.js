@@ -79,7 +79,7 @@ export async function diagnosisTab({ model, signal }) {
   const earlier = items.find(
     (job) =>
       job.kind === "diagnose" &&
-      job.request.model === reference &&
+      (job.result ? referenceOf(job.result) : job.request.model) === reference &&
       !["failed", "cancelled"].includes(job.status) &&
       job.created_at > model.created_at,
   );

@@ -55,3 +55,8 @@ export function cell(value) {
   const text = typeof value === "object" ? JSON.stringify(value) : String(value);
   return text.length > LONGEST_VALUE ? `${text.slice(0, LONGEST_VALUE)}…` : text;
 }
+
+/** A cell of this type as people write it: a date has no midnight after it. */
+export function written(value, type) {
+  return type === "datetime" ? value?.replace("T00:00:00Z", "") : value;
+}

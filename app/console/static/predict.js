@@ -3,7 +3,7 @@
 import { action } from "./action.js";
 import { call, path } from "./api.js";
 import { h } from "./dom.js";
-import { cell, number, percent } from "./format.js";
+import { cell, number, percent, written } from "./format.js";
 import { asJson, bars, card, checkbox, field, figures, hint, notes, suggesting } from "./parts.js";
 import { parsed } from "./settings.js";
 
@@ -54,7 +54,7 @@ function rowFields(features, { columns, row }) {
   }
   const fields = features.map((name) => {
     const { type, top = [] } = columns.find((column) => column.name === name) ?? {};
-    const given = known.get(name) ?? "";
+    const given = written(known.get(name), type) ?? "";
     const value = typeof given === "object" ? JSON.stringify(given) : String(given);
     const { input, list } =
       type === "text"
