@@ -34,7 +34,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")
 # The service words its remedies as query parameters.
 _READ_OPTIONS = "format|separator|decimal|dates|header|skip|encoding|sheet|variables|types|missing"
 _FLAG_HINTS = {
-    rf"[ `]({_READ_OPTIONS})[=`]": "Here, a file's option is --read NAME=VALUE.",
+    rf"[ `]({_READ_OPTIONS})[=`]": "A file's options go in --read NAME=VALUE.",
     " force=true": "Here, that is --force.",
 }
 

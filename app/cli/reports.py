@@ -9,6 +9,7 @@ from app.cli.terminal import spelled, table
 
 _MOST_ROWS = 12
 _WORDS_SHOWN = 5
+_ROUNDING_ERROR = 1e-14
 _SPLITS = ("test", "validation", "train")
 _CELLS: dict[str, Callable[[Document], Any]] = {
     "columns": lambda item: len(item["columns"]),
@@ -56,6 +57,7 @@ def training(result: Document, model: Document) -> Iterator[str]:
         yield f'Precision, recall and f1 speak of "{spelled(model["positive"])}".'
     yield from _confusion(result["metrics"].get("test", {}))
     yield from _learned(model["summary"])
+    yield from _words(model)
     yield from notes(result)
     yield from ("", f"Next: fitserve predict {name} FILE")
     if model["task"] in ("regression", "classification"):
@@ -105,8 +107,13 @@ def _metrics(metrics: Document) -> list[str]:
         for name, value in scores.items()
         if isinstance(value, int | float)
     }
-    rows = [[name, *(scores.get(name) for scores in columns.values())] for name in names]
+    rows = [[name, *(_score(scores.get(name)) for scores in columns.values())] for name in names]
     return _section(["metric", *columns], rows)
+
+
+def _score(value: float | None) -> float | None:
+    """What rounding errors leave of a zero is zero."""
+    return 0 if value and abs(value) < _ROUNDING_ERROR else value
 
 
 def _confusion(scores: Document) -> list[str]:
@@ -119,10 +126,17 @@ def _confusion(scores: Document) -> list[str]:
     return _section(["actual \\ predicted", *classes], rows)
 
 
+def _words(model: Document) -> list[str]:
+    words = model["summary"].get("telling_words")
+    if not words or len(model.get("classes") or []) != 2:
+        return []
+    leanings = list(zip(words["for"], words["against"], strict=True))[:_WORDS_SHOWN]
+    return _section([f"words for {spelled(model['positive'])}", "against"], leanings)
+
+
 def _learned(summary: Document) -> list[str]:
-    if "for" in (words := summary.get("telling_words", {})):
-        leanings = list(zip(words["for"], words["against"], strict=True))
-        return _section(["words for", "words against"], leanings[:_WORDS_SHOWN])
+    if "importances" in summary:
+        return _section(["feature", "importance"], list(summary["importances"].items()))
     if isinstance(summary.get("intercept"), float):
         weights = [["(intercept)", summary["intercept"]], *summary.get("coefficients", {}).items()]
         return _section(["feature", "coefficient"], weights) if len(weights) <= _MOST_ROWS else []

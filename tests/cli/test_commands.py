@@ -81,12 +81,16 @@ def test_remedies_are_given_as_flags_and_no_flag_is_ignored(api, fitserve):
     assert ok(api.get("/openapi.json"))["info"]["version"] in fitserve.run("--version")[0]
 
 
-def test_a_report_names_the_positive_class_and_its_words(fitserve):
+def test_a_report_says_what_the_model_goes_by(fitserve):
     rows = [f"costs, costs and bill {n};yes\nall is fine with bill {n};no\n" for n in range(15)]
     table = "note;left\n" + "".join(rows)
     report, _ = fitserve.run("train", "-", "-m", fresh_name(), "-t", "left", input=table)
     assert 'speak of "yes"' in report
-    assert re.search(r"\nnote:cost +note:", report)
+    assert re.search(r"words for yes +against\nnote:cost ", report)
+    report, _ = fitserve.run(
+        "train", HOUSES, "-m", fresh_name(), "-t", "price", "-a", "decision_tree"
+    )
+    assert re.search(r"importance\narea +0\.", report)
 
 
 def test_without_a_service_it_says_how_to_start_one_and_loads_none_of_it(tmp_path):
