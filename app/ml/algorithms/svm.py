@@ -23,7 +23,7 @@ from app.ml.run import Run
 from app.ml.svm.decomposition import MOST_ROWS_KEPT
 from app.ml.svm.expansion import Expansion
 from app.ml.svm.similarity import LARGEST, OVERLAPS, SimilarityName
-from app.ml.svm.training import Training, fit_expansion, fit_weights
+from app.ml.svm.training import Training, fit_expansion, fit_weights, rows_for_weights
 
 _FEWEST_ITERATIONS = 1000
 _ROWS_PER_ITERATION = 10
@@ -158,7 +158,8 @@ class Svm(Estimator[SvmParams]):
     def fit(cls, data: Data, params: SvmParams, run: Run) -> Self:
         if params.solver == "sgd":
             return cls._fit_by_sgd(data, params, run)
-        X, linear, expansion = data.collect().X, None, None
+        X = data.collect().X if params.kernel in OVERLAPS else rows_for_weights(data)
+        linear, expansion = None, None
         _check_values(X, params.kernel, data.legend.features)
         training = params.training(data.count)
         if params.kernel == "linear" or params.kernel == "string":

@@ -27,9 +27,12 @@ _MOST_ROWS_ALWAYS_KEPT = 2000
 _MOST_NARROW_CELLS = 64
 _WORKING_SET = 768
 _STRIPE_ROWS = 128
+_FEWEST_ROWS_FOR_THREADS = 400
 _MOST_PAIRS = 10_000
 # A part of the problem is solved until its error is this share of the whole's.
 _PART_TOLERANCE = 0.1
+# The unsettled rows go further, since it is dear to bring all the others up to date.
+_SHRUNK_TOLERANCE = 0.01
 _SHARE_WORTH_SHRINKING = 0.6
 _LEAST_CURVATURE = 1e-12
 
@@ -46,17 +49,7 @@ class Decomposition:
         cheap = one_machine and isinstance(X, np.ndarray) and X.shape[1] <= _MOST_NARROW_CELLS
         if count > (_MOST_ROWS_ALWAYS_KEPT if cheap else MOST_ROWS_KEPT):
             return cls(X, similarity, None)
-        whole = np.empty((count, count))
-
-        def fill(start: int) -> int:
-            stripe = slice(start, start + _STRIPE_ROWS)
-            values = similarity.between(X[: stripe.stop], similarity.points(X[stripe]))
-            whole[: stripe.stop, stripe], whole[stripe, : stripe.stop] = values, values.T
-            return start
-
-        for start in parallel(fill, range(0, count, _STRIPE_ROWS)):
-            run.report((start / count) ** 2)
-        return cls(X, similarity, whole)
+        return cls(X, similarity, _all_pairs(X, similarity, run))
 
     def solve(self, machine: Machine, tolerance: float, iterations: int) -> Iterator[float]:
         search = _Search(self, machine, iterations)
@@ -65,8 +58,7 @@ class Decomposition:
 
     def among(self, rows: Integers) -> Matrix:
         if self.whole is None:
-            X = self.X[rows]
-            return self.similarity.between(X, self.similarity.points(X))
+            return _all_pairs(self.X[rows], self.similarity, Run())
         if len(rows) == len(self.whole):
             return self.whole
         values = np.empty((len(rows), len(rows)))
@@ -85,6 +77,22 @@ class Decomposition:
     def part(self, X: Design, chosen: Mask) -> Design:
         """The chosen rows of `X`, as far as `effect` has any use for them."""
         return X[chosen] if self.whole is None else X
+
+
+def _all_pairs(X: Design, similarity: Similarity, run: Run) -> Matrix:
+    count = X.shape[0]
+    whole = np.empty((count, count))
+
+    def fill(start: int) -> int:
+        stripe = slice(start, start + _STRIPE_ROWS)
+        values = similarity.between(X[: stripe.stop], similarity.points(X[stripe]))
+        whole[: stripe.stop, stripe], whole[stripe, : stripe.stop] = values, values.T
+        return start
+
+    starts = range(0, count, _STRIPE_ROWS)
+    for start in (parallel if count >= _FEWEST_ROWS_FOR_THREADS else map)(fill, starts):
+        run.report((start / count) ** 2)
+    return whole
 
 
 @dataclass(eq=False)
@@ -108,7 +116,8 @@ class _Search:
             unsettled = (rising >= lowest) | (falling <= highest)
             if _WORKING_SET < unsettled.sum() < _SHARE_WORTH_SHRINKING * len(rows):
                 inner = self.problem.part(X, unsettled)
-                yield from self.settle(rows[unsettled], inner, part_tolerance)
+                inner_tolerance = max(tolerance, error * _SHRUNK_TOLERANCE)
+                yield from self.settle(rows[unsettled], inner, inner_tolerance)
                 behind = rows[~unsettled], self.problem.part(X, ~unsettled)
             else:
                 chosen = _working_set(rising, falling, recent)

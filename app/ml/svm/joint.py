@@ -10,8 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.arrays import Integers, Mask, Matrix, Vector
+from app.ml.kernel import kernel
+from app.ml.optimize.rows import Rows, row_add
 from app.ml.svm.machine import Machine
-from app.ml.svm.newton import Newton, Response
+from app.ml.svm.newton import Newton
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,34 +40,49 @@ class Joint(Newton):
 
     def _margins(self, point: Vector) -> Vector:
         scores: Matrix = self.X @ self.table(point)
-        return (np.take_along_axis(scores, self.labels[:, None], 1) - scores).ravel()
+        _to_leads(self.labels, scores)
+        return scores.ravel()
 
-    def _pull(self, machine: Machine) -> Vector:
-        signed = -self.table(machine.alphas)
-        signed[np.arange(len(signed)), self.labels] = -signed.sum(axis=1)
-        return np.ravel(self.X.T @ signed)
-
-    def _respond(
-        self, machine: Machine, shortfalls: Vector, anchors: Vector, pull: Vector, zone: float
-    ) -> Response:
-        costs, alphas = machine.costs, machine.alphas
-        np.clip(anchors + costs / zone * shortfalls, 0.0, costs, out=alphas)
-        pull[:] = self._pull(machine)
-        drift = np.abs(shortfalls[alphas != anchors]).max(initial=0.0)
-        inside = np.flatnonzero((alphas > 0) & (alphas < costs))
-        return inside, float(drift), float(costs @ np.maximum(shortfalls, 0.0))
+    def _pull(self, amounts: Vector) -> Vector:
+        pull = np.zeros((self.outputs, self.X.shape[1]))
+        _add_contests(self._rows, self.labels, self.table(amounts), pull)
+        return pull.T.ravel()
 
     def _curvature(self, inside: Integers, stiffness: Vector) -> Matrix:
         width, classes = self.X.shape[1], self.outputs
         rows, rivals = np.divmod(inside, classes)
         own = self.labels[rows]
         pairs = np.minimum(own, rivals) * classes + np.maximum(own, rivals)
-        order, (present, counts) = np.argsort(pairs, kind="stable"), np.unique_counts(pairs)
-        blocks = np.zeros((width, classes, width, classes))
-        for pair, some in zip(present.tolist(), np.split(order, counts.cumsum()), strict=False):
-            one, other = divmod(pair, classes)
-            products = super()._curvature(rows[some], stiffness[some])
-            blocks[:, one, :, one] += products
-            blocks[:, other, :, other] += products
-            blocks[:, one, :, other] = blocks[:, other, :, one] = -products
-        return blocks.reshape(width * classes, -1)
+        # NumPy sorts short integers by radix.
+        order = np.argsort(pairs.astype(np.min_scalar_type(classes**2)), kind="stable")
+        rows, stiffness, counts = rows[order], stiffness[order], np.bincount(pairs)
+        blocks, ends = np.zeros((classes**2, width, width)), counts.cumsum()
+        for pair in np.flatnonzero(counts).tolist():
+            some = slice(ends[pair] - counts[pair], ends[pair])
+            blocks[pair] = super()._curvature(rows[some], stiffness[some])
+        blocks = blocks.reshape(classes, classes, width, width)
+        blocks = -blocks - blocks.swapaxes(0, 1)
+        blocks[np.diag_indices(classes)] = -blocks.sum(axis=1)
+        return blocks.transpose(2, 0, 3, 1).reshape(width * classes, -1)
+
+
+@kernel
+def _to_leads(labels: Integers, scores: Matrix) -> None:
+    """Replace each score by how far the row's own class is ahead of it."""
+    for row in range(len(labels)):
+        own = scores[row, labels[row]]
+        for rival in range(scores.shape[1]):
+            scores[row, rival] = own - scores[row, rival]
+
+
+@kernel
+def _add_contests(rows: Rows, labels: Integers, amounts: Matrix, pull: Matrix) -> None:
+    """Each amount of a row draws its own class towards it, and pushes a rival away."""
+    for row in range(len(labels)):
+        total = 0.0
+        for rival in range(len(pull)):
+            if amounts[row, rival] != 0.0:
+                row_add(rows, row, -amounts[row, rival], pull[rival])
+                total += amounts[row, rival]
+        if total != 0.0:
+            row_add(rows, row, total, pull[labels[row]])

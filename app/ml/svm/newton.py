@@ -7,6 +7,7 @@ methods, it is not slowed by a large c or by unscaled features (Niu and others, 
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property, reduce
 from typing import Self
 
 import numpy as np
@@ -50,6 +51,10 @@ class Newton:
     def of(cls, X: Design) -> Self:
         return cls(with_ones(X), 1)
 
+    @cached_property
+    def _rows(self) -> Rows:
+        return rows_of(self.X)
+
     def solve(self, machine: Machine, tolerance: float, iterations: int) -> Iterator[float]:
         point = np.append(machine.weights, machine.intercept() if machine.alphas.any() else 0.0)
         shortfalls = 1 - machine.signs * (machine.scores + point[-1])
@@ -62,7 +67,7 @@ class Newton:
         """Move `point`, and the margins' `shortfalls` with it, in place."""
         costs, alphas, penalised = machine.costs, machine.alphas, slice(-self.outputs)
         zone, error = _WARM_ZONE if alphas.any() else _FIRST_ZONE, _FIRST_ZONE
-        anchors, pull, weights = alphas.copy(), self._pull(machine), point[penalised]
+        anchors, pull, weights = alphas.copy(), self._pull(alphas * machine.signs), point[penalised]
         round_over = exact = machine.converged = False
         for _ in range(iterations):
             inside, drift, loss = self._respond(machine, shortfalls, anchors, pull, zone)
@@ -93,16 +98,20 @@ class Newton:
             return self.X @ point
         return np.concatenate(list(parallel(lambda X: X @ point, np.array_split(self.X, _PARTS))))
 
-    def _pull(self, machine: Machine) -> Vector:
-        return self.X.T @ (machine.alphas * machine.signs)
+    def _pull(self, amounts: Vector) -> Vector:
+        """Σ amount times the gradient of each unsigned margin. Most amounts are 0."""
+        pull = np.zeros(self.X.shape[1])
+        _add_rows(self._rows, amounts, pull)
+        return pull
 
     def _respond(
         self, machine: Machine, shortfalls: Vector, anchors: Vector, pull: Vector, zone: float
     ) -> Response:
         """Set the alphas that these margins call for, and bring `pull` up to date."""
-        inside = np.empty(len(shortfalls), np.int64)
-        state = machine.signs, machine.costs, shortfalls, anchors, machine.alphas, pull
-        count, drift, loss = _respond(rows_of(self.X), *state, inside, zone)
+        inside, changes = np.empty(len(shortfalls), np.int64), np.empty(len(shortfalls))
+        state = machine.signs, machine.costs, shortfalls, anchors, machine.alphas
+        count, drift, loss = _respond(*state, changes, inside, zone)
+        pull += self._pull(changes)
         return inside[:count], drift, loss
 
     def _curvature(self, inside: Integers, stiffness: Vector) -> Matrix:
@@ -111,10 +120,7 @@ class Newton:
             scaled = self.X[inside[chunk]] * np.sqrt(stiffness[chunk])[:, None]
             return dense(scaled.T @ scaled)
 
-        total = np.zeros((self.X.shape[1], self.X.shape[1]))
-        for part in parallel(products, range(0, len(inside), _CHUNK_ROWS)):
-            total += part
-        return total
+        return reduce(np.add, parallel(products, range(0, len(inside) or 1, _CHUNK_ROWS)))
 
     def _hessian(self, inside: Integers, costs: Vector, zone: float) -> Matrix:
         hessian = self._curvature(inside, costs[inside] / zone)
@@ -126,27 +132,30 @@ class Newton:
 
 
 @kernel
+def _add_rows(rows: Rows, amounts: Vector, total: Vector) -> None:
+    for row in range(len(amounts)):
+        if amounts[row] != 0.0:
+            row_add(rows, row, amounts[row], total)
+
+
+@kernel
 def _respond(
-    rows: Rows,
     signs: Vector,
     costs: Vector,
     shortfalls: Vector,
     anchors: Vector,
     alphas: Vector,
-    pull: Vector,
+    changes: Vector,
     inside: Integers,
     zone: float,
 ) -> tuple[int, float, float]:
-    """Keeps `pull` equal to Σ alpha·sign·x. First returned is how many rows it lists `inside`."""
+    """`changes` are those of alpha·sign. First returned is how many rows it lists `inside`."""
     count, drift, loss = 0, 0.0, 0.0
     for row in range(len(signs)):
         alpha = min(max(anchors[row] + costs[row] / zone * shortfalls[row], 0.0), costs[row])
         loss += costs[row] * max(shortfalls[row], 0.0)
-        if alpha != alphas[row]:
-            row_add(rows, row, (alpha - alphas[row]) * signs[row], pull)
-            alphas[row] = alpha
-        if alpha != anchors[row]:
-            drift = max(drift, abs(shortfalls[row]))
+        changes[row], alphas[row] = (alpha - alphas[row]) * signs[row], alpha
+        drift = max(drift, abs(shortfalls[row]) if alpha != anchors[row] else 0.0)
         inside[count] = row
         count += (alpha > 0.0) & (alpha < costs[row])
     return count, drift, loss

@@ -20,9 +20,9 @@ OVERLAPS = {
     "histogram_intersection": MINIMUM,
 }
 # A tile stays in the processor's cache from its product to its sum.
-_TILE_CELLS = 2**16
+_TILE_CELLS = 2**17
 _FEWEST_TILE_ROWS = 64
-_TILES_PER_TASK = 4
+_TILES_PER_TASK = 2
 _LEAST_EXPONENT = -64.0  # as good as 0 beside a row's similarity to itself, which is 1
 _SQUARINGS = 8
 _ROUNDING = 1e-12
@@ -88,6 +88,10 @@ def _decay(overlaps: Matrix, own: Vector, others_own: Vector, gamma: float) -> N
             exponent = min(exponent, 0.0) if exponent > _LEAST_EXPONENT else _LEAST_EXPONENT
             x = exponent / (1 << _SQUARINGS)
             power = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x / 720)))))
+            line[other] = power
+        # In a loop of their own, the squarings of many cells overlap.
+        for other in range(len(others_own)):
+            power = line[other]
             for _ in range(_SQUARINGS):
                 power *= power
             line[other] = power

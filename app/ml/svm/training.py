@@ -4,13 +4,15 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import takewhile
+from typing import Any
 
 import numpy as np
 import scipy
 
-from app.arrays import Design, Mask, Matrix, Vector
+from app.arrays import Design, Mask, Matrix, Vector, dense
 from app.ml.calibration import calibration_folds, fit_offsets, fit_slope
-from app.ml.data import Data
+from app.ml.data import Block, Data
 from app.ml.linear import LinearWeights
 from app.ml.pairwise import Points
 from app.ml.run import Run
@@ -139,11 +141,8 @@ def fit_weights(
     X: Design, data: Data, training: Training, run: Run
 ) -> tuple[LinearWeights, Trained]:
     """`X` is a copy of the data's rows, which this may change."""
-    narrow = data.width <= _MOST_FEATURES_FOR_NEWTON
-    if not narrow and isinstance(X, np.ndarray):
-        X = _sparse_if_mostly_zero(X)
     centre = _centre(X)
-    if narrow:
+    if data.width <= _MOST_FEATURES_FOR_NEWTON:
         tolerance = max(training.tolerance * _NEWTON_ACCURACY, _FINEST_TOLERANCE)
         training = replace(training, tolerance=tolerance)
     solver = _linear_solver(X, data, run)
@@ -198,14 +197,24 @@ def _centre(X: Design) -> Vector | None:
     return mean
 
 
-def _sparse_if_mostly_zero(X: Matrix) -> Design:
+def rows_for_weights(data: Data) -> Design:
+    """A copy of all rows, which is sparse if they are wide and mostly zero."""
+    if not data.sparse and data.width > _MOST_FEATURES_FOR_NEWTON:
+        parts = list(takewhile(lambda part: part is not None, data.map(_sparse_if_mostly_zero)))
+        if len(parts) == len(data.shards):
+            return scipy.sparse.vstack(parts, format="csr")
+    return data.collect().X
+
+
+def _sparse_if_mostly_zero(block: Block) -> Any:
+    X = dense(block.X)
     filled = X != 0
     if np.count_nonzero(filled) > _MOST_FILLED_FOR_SPARSE * X.size:
-        return X
+        return None
     # Several times faster than SciPy's own conversion.
-    cells = np.flatnonzero(filled)
-    starts = np.searchsorted(cells, np.arange(len(X) + 1) * X.shape[1])
-    return scipy.sparse.csr_array((X.ravel()[cells], cells % X.shape[1], starts), shape=X.shape)
+    cells = np.flatnonzero(filled).astype(np.int32)
+    starts = np.searchsorted(cells, np.arange(len(X) + 1) * X.shape[1]).astype(np.int32)
+    return scipy.sparse.csr_array((X.take(cells), cells % X.shape[1], starts), shape=X.shape)
 
 
 def _advance(steps: Iterator[float]) -> float:
