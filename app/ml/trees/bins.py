@@ -19,6 +19,8 @@ SAMPLE_CELLS = 2**24
 _MOST_SAMPLE_ROWS = 100_000
 _SAMPLE_STREAM = 2
 _CHUNK_CELLS = 2**17
+# Sorting fewer values takes less time than threads lose in waiting for each other.
+_SHARED_ROWS = 20_000
 # Finer bins would let a tree tell a ranked category's folds apart.
 _RANKING_BINS = 40
 # Bins are even in a blend of rows, distinct values and distance. The second keeps one much-repeated
@@ -55,7 +57,8 @@ def make_bins(
             return codes, codes
         return _ranges(np.concatenate([sample[index] for sample in samples]), most)
 
-    ranges = list(parallel(ranges_of, range(width)))
+    each_input = parallel if data.count * min(share, 1) >= _SHARED_ROWS else map
+    ranges = list(each_input(ranges_of, range(width)))
     samples.clear()
     starts = np.cumsum([0] + [len(lows) for lows, _ in ranges]).astype(np.uint32)
     lows, highs = (np.concatenate(each) for each in zip(*ranges, strict=True))
@@ -93,10 +96,10 @@ def _sample(block: Block, inputs: Inputs, share: float, seed: int) -> Matrix:
 def _ranges(values: Vector, most: int) -> tuple[Vector, Vector]:
     """The least and the greatest value of each bin. Infinity stands for the missing one."""
     ordered = np.sort(values)
-    ordered = ordered[: np.searchsorted(ordered, np.nan)]
+    ordered = ordered[: ordered.searchsorted(np.nan)]
     if not len(ordered):
         ordered = np.zeros(1)
-    firsts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
+    firsts = np.concatenate(([True], ordered[1:] != ordered[:-1])).nonzero()[0]
     if len(firsts) > most:
         distinct = ordered[firsts] / max(-ordered[0], ordered[-1])
         place = firsts * (_BY_ROWS / len(ordered))
@@ -104,8 +107,8 @@ def _ranges(values: Vector, most: int) -> tuple[Vector, Vector]:
         place += (distinct - distinct[0]) / (distinct[-1] - distinct[0]) * _BY_DISTANCE
         marks = np.linspace(0.0, place[-1], most, endpoint=False)
         firsts = firsts[np.unique(np.searchsorted(place, marks))]
-    lasts = np.append(firsts[1:], len(ordered)) - 1
-    return np.append(ordered[firsts], np.inf), np.append(ordered[lasts], np.inf)
+    lows = np.concatenate((ordered[firsts], [np.inf]))
+    return lows, np.concatenate((ordered[firsts[1:] - 1], [ordered[-1], np.inf]))
 
 
 def _encode_block(block: Block, inputs: Inputs, starts: Array, edges: Vector) -> Array:

@@ -64,9 +64,8 @@ class Grower(threading.local):
         )
         widest = int(np.diff(bins.starts).max()) + 1
         marks = np.zeros(widest // 64 + 1, np.uint64)
-        self.scratch = Scratch(
-            np.empty(widest, np.uint32), np.empty(widest), marks, np.empty(channels)
-        )
+        order, present = np.empty(widest, np.uint32), np.empty(channels, np.uint32)
+        self.scratch = Scratch(order, np.empty(widest), marks, present, np.empty(channels))
 
     def grow(
         self,

@@ -49,7 +49,8 @@ class Scratch(NamedTuple):
     order: Array  # the occupied bins of one input, in the order in which they may go left; uint32
     keys: Vector
     marks: Array  # a bit for each bin of one input, all clear between uses; uint64
-    running: Vector  # one entry for each channel
+    present: Array  # the channels after the first two that a node's rows add to; uint32
+    running: Vector  # one entry for each of those
 
 
 @kernel
@@ -68,10 +69,14 @@ def search(
 
     A split that gains nothing counts, since the next may gain, as with exclusive or.
     """
-    order, keys, marks, running = scratch
-    unsplit, stride = 0.0, np.uint64(len(totals))
+    order, keys, marks, present, running = scratch
+    unsplit, stride, others = 0.0, np.uint64(len(totals)), 0
     for channel in range(1, len(totals)):
         unsplit += totals[channel] * totals[channel] / (totals[0] + limits.l2)
+        # Deep in a tree, few of many classes are left.
+        present[others] = channel
+        others += channel > 1 and totals[channel] != 0
+    present = present[:others]
     # Rows are counted by their weight, which spares the histogram a channel.
     lightest = (limits.min_leaf_rows - 1 + 1e-6) * totals[0] / len(rows)
     # A histogram made by subtraction holds rounding errors where it should be empty.
@@ -98,7 +103,7 @@ def search(
                     order[position] = order[position - 1]
                 order[0] = missing
             score, taken, weight = _best_prefix(
-                cells, order, count, missing_first, totals, lightest, limits.l2, running
+                cells, order, count, missing_first, totals, lightest, limits.l2, present, running
             )
             if score > best:
                 best = score
@@ -114,10 +119,11 @@ def search(
                             members ^= 1 << (order[position] - first)
                     node["members"] = members
                     node["missing_left"] = (members >> (missing - first)) & 1
-        if wipe:
-            for channel in range(stride):
-                for position in range(count):
-                    cells[order[position] * stride + channel] = 0.0
+        for position in range(count if wipe else 0):
+            cell = order[position] * stride
+            cells[cell] = cells[cell + np.uint64(1)] = 0.0
+            for other in range(others):
+                cells[cell + present[other]] = 0.0
     node["gain"] = max(best - unsplit, 0.0)
     return best > floor
 
@@ -178,22 +184,24 @@ def _best_prefix(
     totals: Vector,
     lightest: float,
     l2: float,
+    present: Array,
     running: Vector,
 ) -> tuple[float, int, float]:
     """The best score, the number of bins that go left for it (over `skipped`), and their weight."""
     best, best_taken, best_weight = -1.0, 0, 0.0
     # The first two channels stay in registers.
     weight, amount, all_weight, all_amount = 0.0, 0.0, totals[0], totals[1]
-    for channel in range(2, len(totals)):
-        running[channel] = 0.0
+    for other in range(len(present)):
+        running[other] = 0.0
     for position in range(count - 1):
         cell = order[position] * np.uint64(len(totals))
         weight += cells[cell]
         amount += cells[cell + np.uint64(1)]
         left, right = amount * amount, (all_amount - amount) * (all_amount - amount)
-        for channel in range(2, len(totals)):
-            part = running[channel] + cells[cell + np.uint64(channel)]
-            running[channel] = part
+        for other in range(len(present)):
+            channel = present[other]
+            part = running[other] + cells[cell + channel]
+            running[other] = part
             left += part * part
             right += (totals[channel] - part) * (totals[channel] - part)
         if all_weight - weight < lightest:
