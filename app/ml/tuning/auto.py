@@ -26,10 +26,13 @@ _LEADERBOARD_LENGTH = 20
 # Below this many cells per second of budget, folds are worth their cost.
 _CELLS_PER_SECOND_FOR_FOLDS = 20_000
 _MOST_ROWS_FOR_PAIRWISE = 20_000
+_FEWEST_ROWS_FOR_FINE_TREES = 10_000
 _MOST_FEATURES_FOR_SQUARES = 30
 # How often a step starts from the best trial, the second-best algorithm, and the third.
 _ATTENTION = np.array([0.6, 0.25, 0.15])
 _MOST_REPEATS_IN_A_ROW = 200
+# The winner is fitted twice more, on rows that repay more rounds, and each fit is scored.
+_LAST_PASSES = 3
 
 
 def _span(low: float, high: float) -> Range:
@@ -47,6 +50,7 @@ _SPACES: dict[str, Grid] = {
         "l2": _span(0.1, 30.0),
         "feature_share": _span(0.25, 1.0),
         "row_share": _span(0.5, 1.0),
+        "max_bins": [63, 255, 1024],
     },
     "random_forest": {
         "feature_share": _span(0.1, 1.0),
@@ -98,7 +102,7 @@ class _Contest:
     def seconds_left(self, trial_seconds: float = 0.0) -> float:
         """Less what the winner's fit for the test and its fit on all rows will take."""
         trial_rows = sum(len(each.train.rows) for each in self.design.choosing)
-        last_fits = 2 * len(self.problem.examples.rows) / trial_rows
+        last_fits = _LAST_PASSES * len(self.problem.examples.rows) / trial_rows
         slowest = max(trial_seconds, self.entries[0][1] if self.entries else 0.0)
         return self.seconds - (time.monotonic() - self.started) - last_fits * slowest
 
@@ -126,11 +130,15 @@ def _portfolio(shape: Shape) -> Iterator[Changes]:
     both = {"task": shape.task}
     pairwise = shape.rows <= _MOST_ROWS_FOR_PAIRWISE
     boosting = {"name": "gradient_boosting", **both}
+    fine = boosting | {"max_leaves": 128, "max_bins": 1024}
+    # Left to choose a penalty by folds of its own, the first trial could use up a short budget.
+    penalised = linear | {"l2": 1.0}
     algorithms: list[dict[str, Any] | None] = [
-        linear,
+        penalised if classes else linear,
         {"name": "naive_bayes"} if classes and shape.sparse else None,
         {"name": "svm"} if classes and shape.sparse else None,
         boosting,
+        fine if shape.rows >= _FEWEST_ROWS_FOR_FINE_TREES else None,
         {"name": "svm", "kernel": "gaussian", "c": 3.0} if classes and pairwise else None,
         {"name": "random_forest", **both},
         boosting | {"learning_rate": 0.05, "max_leaves": 16, "feature_share": 0.5},
@@ -138,7 +146,9 @@ def _portfolio(shape: Shape) -> Iterator[Changes]:
     ]
     yield from ({"algorithm": algorithm} for algorithm in algorithms if algorithm)
     if shape.width <= _MOST_FEATURES_FOR_SQUARES:
-        yield {"algorithm": linear | {"l2": 1.0}, "prepare.polynomial_degree": 2}
+        yield {"algorithm": penalised, "prepare.polynomial_degree": 2}
+    if classes:
+        yield {"algorithm": linear}
     yield {"algorithm": {"name": "neural_network", **both}}
 
 
