@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -64,7 +64,7 @@ def training_report(client: Client, result: Document) -> Iterable[str]:
 
 def predict(client: Client, model: str, source: Path, options: Query, output: Path) -> Document:
     """By a job, which takes a file of any size. Neither of its datasets is kept."""
-    client.call("GET", path_of("models", model))
+    options = [*_as_in_training(client, model), *options]
     with ExitStack() as tidying:
         dataset = upload(client, source, name_of(source) + f"-{new_key()[:8]}", options)
         tidying.callback(client.discard, dataset["id"])
@@ -75,6 +75,15 @@ def predict(client: Client, model: str, source: Path, options: Query, output: Pa
         _write(client.download(result["dataset"], format), output)
     kept = {key: result[key] for key in ("model", "version", "rows")}
     return kept | {"output": str(output), "notes": dataset["notes"] + result["notes"]}
+
+
+def _as_in_training(client: Client, model: str) -> Query:
+    """A short file may not show what 1.234 or 01/02/2024 means, but the model's dataset does."""
+    request = client.call("GET", path_of("models", model)).get("training_request")
+    if request:
+        with suppress(Failure):  # it may have been deleted
+            return [("like", stored(client, Path(request["dataset"])))]
+    return []
 
 
 def _write(chunks: Iterable[bytes], output: Path) -> None:

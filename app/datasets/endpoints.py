@@ -71,7 +71,9 @@ def _read_and_add(
 
     content = options.model_dump_json().encode() + upload.digest() if key else b""
     repeat = request_key(request, key, content)
-    reading = read_table(upload.path, options)
+    like = service.load(store, options.like)[1].schema if options.like else None
+    reading = read_table(upload.path, options, like)
+    upload.path.unlink()  # so that the table can have its room, on disk and in memory
     staged = service.stage(store, reading.table, reading.notes, reading.detected)
     name = options.name or upload.name or f"dataset-{new_id()[:8]}"
     added: list[dict[str, Any]] = []

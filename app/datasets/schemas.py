@@ -24,6 +24,9 @@ class UploadOptions(ReadOptions):
         description="What to call the dataset. By default, the file's name.",
         examples=["houses"],
     )
+    like: str | None = Field(
+        None, description="A stored dataset, whose columns settle what this file leaves open."
+    )
 
 
 class ColumnProfile(BaseModel):

@@ -15,9 +15,9 @@ from app.tables.gaps import with_empty_records
 from app.tables.infer import infer
 from app.tables.layout import has_default_names
 from app.tables.options import ReadOptions
-from app.tables.raw import Cells, Coded, Origin, Raw, coded, is_vectors
+from app.tables.raw import Cells, Coded, Origin, Raw, coded, is_vectors, name_key
 from app.tables.request import Request, Source, default_name
-from app.tables.table import Column, Schema, Table
+from app.tables.table import Column, ColumnType, Schema, Table
 from app.tables.tidy import (
     distinct_names,
     has_row_numbers,
@@ -36,9 +36,9 @@ class Reading:
     detected: dict[str, Any]
 
 
-def read_table(source: Source, options: ReadOptions) -> Reading:
-    """Read an upload, deciding its columns' names and types."""
-    raw = with_names(_tidy(_read(source, Request(options))))
+def read_table(source: Source, options: ReadOptions, like: Schema | None = None) -> Reading:
+    """Read an upload, deciding its columns' names and types. `like` settles what it leaves open."""
+    raw = with_names(_tidy(_read(source, Request(options, like=like))))
     names, types = raw.names or [], options.column_types
     if not names:
         raise InvalidInput("The table has no columns. Send at least one.")
@@ -47,9 +47,12 @@ def read_table(source: Source, options: ReadOptions) -> Reading:
             f'`types` names "{name}", which is no column. {did_you_mean(name, names)}'
         )
     pairs = zip(names, raw.columns, strict=True)
-    columns = settle(
-        raw, [infer(*pair, types.get(pair[0]), raw.origin, raw.notes) for pair in pairs]
-    )
+    earlier = {name_key(column.name): column for column in like.columns} if like else {}
+    columns = [
+        _inferred(raw, name, cells, types.get(name), earlier.get(name_key(name)))
+        for name, cells in pairs
+    ]
+    columns = settle(raw, columns)
     origin = _settled(raw.origin)
     contents = (convert(*pair, origin, []) for pair in zip(raw.columns, columns, strict=True))
     table = assemble(Schema(columns=columns), raw.rows, contents, raw.space)
@@ -95,6 +98,18 @@ def _read(source: Source, request: Request) -> Raw:
     decimal = options.decimal or raw.origin.decimal
     origin = replace(raw.origin, decimal=decimal, dates=options.dates, missing=options.markers)
     return replace(raw, origin=origin)
+
+
+def _inferred(
+    raw: Raw, name: str, cells: Cells, wanted: ColumnType | None, earlier: Column | None
+) -> Column:
+    """A few rows prove little: 1.10 may be a label, and 20240131 a date."""
+    if earlier is None or wanted:
+        return infer(name, cells, wanted, raw.origin, raw.notes)
+    kept = earlier.type if earlier.type in ("category", "text", "datetime") else None
+    origin = replace(raw.origin, missing=[*raw.origin.missing, *earlier.missing])
+    conventions = earlier.model_dump(include={"decimal", "dates", "missing"})
+    return infer(name, cells, kept, origin, raw.notes).model_copy(update=conventions)
 
 
 def _settled(origin: Origin) -> Origin:

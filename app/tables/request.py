@@ -34,10 +34,12 @@ class Request:
     options: ReadOptions
     schema: Schema | None = None  # of the model that the rows are for
     answered: bool = False  # whether each row gets an answer, so that empty ones matter
+    like: Schema | None = None  # of an earlier upload
 
     @cached_property
     def _spelled(self) -> set[str]:
-        types = {column.name: column.type for column in self.schema.columns} if self.schema else {}
+        known = self.schema or self.like
+        types = {column.name: column.type for column in known.columns} if known else {}
         types |= self.options.column_types
         return {name_key(name) for name, kind in types.items() if kind in ("category", "text")}
 

@@ -46,6 +46,24 @@ def test_from_a_file_to_a_file(api, fitserve, tmp_path):
     assert fitserve.json("list", "versions", name, code=1)["status"] == 404
 
 
+def test_a_short_file_is_read_as_the_training_file_was(api, fitserve):
+    name, header = fresh_name(), "day;fee;release;y\n"
+    rows = [
+        f"{n}/0{n % 3 + 1}/2024;1.{n:02}0,50;{['1.1', '1.100', 'beta', 'rc'][n % 4]};{n * n}\n"
+        for n in range(1, 29)
+    ]
+    trained = fitserve.json("train", "-", "-m", name, "-t", "y", input=header + "".join(rows))
+    short = header + "01/02/2024;1.234;1.100;\n"
+    (expected,) = ok(api.post(f"/v1/models/{name}/predict", content=short))["predictions"]
+    printed, _ = fitserve.run("predict", name, "-", input=short)
+    *cells, answer = printed.splitlines()[1].split(",")
+    assert cells == ["2024-02-01", "1234", "1.100", ""]
+    assert float(answer) == pytest.approx(expected)
+
+    fitserve.run("delete", "dataset", trained["dataset"])
+    assert "dates=day_first" in fitserve.run("predict", name, "-", input=short, code=1)[1]
+
+
 def test_advice_is_applied(api, fitserve):
     x = np.linspace(-2, 2, 60)
     name = fresh_name()
