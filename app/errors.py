@@ -77,6 +77,10 @@ def quoted(values: Iterable[object], most: int = 8) -> str:
     return ", ".join(shown[:most]) + (", …" if len(shown) > most else "")
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def did_you_mean(wrong: str, known: Iterable[str]) -> str:
     """A closing sentence that offers the nearest known name, or else lists some."""
     by_folded = {name.casefold(): name for name in known}

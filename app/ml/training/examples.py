@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from app.arrays import Integers, Vector
-from app.errors import InvalidInput, did_you_mean, quoted
+from app.errors import InvalidInput, counted, did_you_mean, quoted
 from app.ml.data import Data
 from app.ml.legend import Target
 from app.ml.model import unseen_notes
@@ -57,7 +57,7 @@ def usable_examples(
     usable = weights > 0
     if y is not None and (unlabelled := int(np.isnan(y).sum())):
         usable &= ~np.isnan(y)
-        run.note(f'Skipped {unlabelled:,} rows of "{source.name}" that have no target.')
+        run.note(f'Skipped {counted(unlabelled, "row")} of "{source.name}" with no target.')
     if not usable.any():
         raise InvalidInput(
             f'Dataset "{source.name}" has no row with a target and a weight above 0.'

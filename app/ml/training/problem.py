@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from app.arrays import Vector
-from app.errors import InvalidInput, quoted
+from app.errors import InvalidInput, counted, quoted
 from app.ml.data import Data
 from app.ml.estimator import Estimator, Params, Shape
 from app.ml.legend import Target
@@ -222,6 +222,6 @@ def _with_ids_present(examples: Examples, params: Params, run: Run) -> Examples:
         if absent.all():
             raise InvalidInput(f'The column "{name}" is empty. Choose one that holds ids.')
         if absent.any():
-            run.note(f'Skipped {absent.sum():,} rows that have no "{name}".')
+            run.note(f'Skipped {counted(int(absent.sum()), "row")} with no "{name}".')
             examples = examples.only(examples.rows[~absent])
     return examples
