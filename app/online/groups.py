@@ -1,8 +1,9 @@
 """Group commit: requests that arrive during one sync of the disk share the next."""
 
 import asyncio
+import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
@@ -13,6 +14,9 @@ Commit = Callable[[str, list[Work]], list[Any]]
 
 _LARGEST_GROUP = 512
 _BYTES_PER_PLACE = 2**18
+_MOST_GATHERING_SECONDS = 0.003
+# Of the event loop: to write the last answers, to read the next requests, and to run them.
+_TURNS_TO_ARRIVE = 3
 
 
 class Door:
@@ -59,6 +63,7 @@ class Groups(Generic[Work]):
     async def _drain(self, lane: str) -> None:
         waiting = self._lanes[lane]
         while waiting:
+            await _gather(waiting)
             group = [waiting.popleft() for _ in range(min(len(waiting), _LARGEST_GROUP))]
             works = [work for work, _ in group]
             results = await asyncio.to_thread(commit_apart, self._commit, lane, works)
@@ -67,6 +72,15 @@ class Groups(Generic[Work]):
                     failed = isinstance(result, Exception)
                     (answer.set_exception if failed else answer.set_result)(result)
         del self._lanes[lane]
+
+
+async def _gather(waiting: Sized) -> None:
+    """Let in the requests that are still coming: a commit costs as much as many of them."""
+    deadline, idle_turns = time.monotonic() + _MOST_GATHERING_SECONDS, 0
+    while idle_turns < _TURNS_TO_ARRIVE and time.monotonic() < deadline:
+        count = len(waiting)
+        await asyncio.sleep(0)
+        idle_turns = idle_turns + 1 if len(waiting) == count else 0
 
 
 def commit_apart(commit: Commit[Work], lane: str, works: list[Work]) -> list[Any]:

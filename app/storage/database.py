@@ -19,6 +19,8 @@ from app.storage.encoding import to_json
 
 _BUSY_SECONDS = 30
 _WAL_BYTES_KEPT = 2**24
+# Few, since every writer waits for a checkpoint.
+_CHECKPOINT_PAGES = 256
 
 
 class Database:
@@ -27,6 +29,7 @@ class Database:
         self._lock_file = (folder / "write.lock").open("a")
         self._thread_lock = threading.Lock()
         self._per_thread = threading.local()
+        self._writer: Connection | None = None
         self._engine = create_engine(
             "sqlite://",
             creator=self._connect,
@@ -51,9 +54,12 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """A transaction that is on disk when the block ends. Keep it short, and off the loop."""
-        with self._locked(), self._engine.begin() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
+        with self._locked():
+            # Writers take turns, so they share one connection, whose page cache stays warm.
+            connection = self._writer = self._writer or self._engine.connect()
+            with connection.begin():
+                bare(connection).execute("BEGIN IMMEDIATE")
+                yield connection
 
     def raw(self) -> sqlite3.Connection:
         """This thread's bare connection, for keyed reads that cannot afford SQLAlchemy."""
@@ -67,6 +73,9 @@ class Database:
             connection.executescript("PRAGMA incremental_vacuum")
 
     def close(self) -> None:
+        with self._thread_lock:
+            if self._writer:
+                self._writer.close()
         self._engine.dispose()
         self._lock_file.close()
 
@@ -76,6 +85,9 @@ class Database:
         )
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA foreign_keys = ON")
+        # Some builds write zeros over every freed page, which stalls the folding of a journal.
+        connection.execute("PRAGMA secure_delete = FAST")
+        connection.execute(f"PRAGMA wal_autocheckpoint = {_CHECKPOINT_PAGES}")
         connection.execute(f"PRAGMA journal_size_limit = {_WAL_BYTES_KEPT}")
         return connection
 

@@ -41,7 +41,7 @@ class Delta:
         """A checksum, the length of a JSON header, that header, and the arrays' bytes."""
         shapes = {name: values.shape for name, (_, values) in self.rows.items()}
         header = orjson.dumps([shapes, self.names])
-        arrays = [array.tobytes() for pair in self.rows.values() for array in pair]
+        arrays = [np.ascontiguousarray(array).data for pair in self.rows.values() for array in pair]
         body = b"".join([len(header).to_bytes(_WORD), header, *arrays])
         return zlib.crc32(body).to_bytes(_WORD) + body
 
