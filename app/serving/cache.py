@@ -23,9 +23,17 @@ class ModelCache:
         self._store = store
         self._held: OrderedDict[str, tuple[FittedModel[Any], int]] = OrderedDict()
         self._loading: dict[str, asyncio.Task[FittedModel[Any]]] = {}
+        self._resolved: dict[str, Version] = {}
 
     def resolve(self, reference: str) -> Version:
-        return resolve(self._store.database.raw(), reference)
+        """One read serves all that was ready to run before it, and so was sent before it.
+
+        A request that arrives later is queued behind the call that forgets the answer.
+        """
+        if (version := self._resolved.get(reference)) is None:
+            asyncio.get_running_loop().call_soon(self._resolved.pop, reference, None)
+            version = self._resolved[reference] = resolve(self._store.database.raw(), reference)
+        return version
 
     async def get(self, version: Version) -> FittedModel[Any]:
         if held := self._held.get(version.id):

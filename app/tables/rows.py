@@ -42,14 +42,12 @@ def _read(rows: Sequence[Any], schema: Schema, positions: dict[str, int] | None 
         return Table(schema, len(rows), np.ascontiguousarray(numbers), schema.slots)
     table = empty_table(schema, len(rows))
     if numbers is not None:
-        table.cells[[schema.slots[name] for name in names]] = numbers
-    for column in schema.columns:
-        if numbers is not None and column.type == "number":
-            continue
+        table.cells[schema.number_slots] = numbers
+    for column in schema.columns if numbers is None else schema.besides_numbers:
         key = positions[column.name] if positions else column.name
         cells = [row[key] for row in rows]
         if codes := column.levels and _exact_codes(cells, column):
-            table.cells[schema.slots[column.name]] = codes
+            table.cells[table.slots[column.name]] = codes
         else:
             fill(table, column, (cells_of if column.type == "number" else Coded.of)(cells), _JSON)
     return table

@@ -91,6 +91,17 @@ class Schema(BaseModel):
         return [column.name for column in self.columns if column.type == "number"]
 
     @cached_property
+    def number_slots(self) -> slice | list[int]:
+        """A slice where they lie together, which is quicker to index by."""
+        slots = [self.slots[name] for name in self.numbers]
+        together = slots and slots[-1] - slots[0] + 1 == len(slots)
+        return slice(slots[0], slots[-1] + 1) if together else slots
+
+    @cached_property
+    def besides_numbers(self) -> list[Column]:
+        return [column for column in self.columns if column.type != "number"]
+
+    @cached_property
     def markers(self) -> tuple[str, ...]:
         return tuple(sorted({marker for column in self.columns for marker in column.missing}))
 

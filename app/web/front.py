@@ -1,10 +1,12 @@
 """What every request passes first: who may call, how much they may send, and the hot routes."""
 
+import gc
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from urllib.parse import urlsplit
 
 from fastapi import FastAPI, Request, Response
+from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Scope, Send
 
 from app.errors import Forbidden, TooLarge
@@ -16,6 +18,8 @@ HotEndpoint = Callable[[str, Request], Awaitable[Response]]
 _MODELS = "/v1/models"
 _UPLOADS = "/v1/datasets"
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
+# More than the requests in flight hold, which die by themselves.
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 _hot_endpoints: dict[tuple[str, str, str], HotEndpoint] = {}
 
 
@@ -27,8 +31,24 @@ def hot(method: str, action: str, prefix: str = _MODELS) -> Callable[[HotEndpoin
     return lambda endpoint: _hot_endpoints.setdefault((method, prefix, action), endpoint)
 
 
+class _HotRequest(Request):
+    async def body(self) -> bytes:
+        """As Starlette's, without its asynchronous generator, which the loop has to track."""
+        if not hasattr(self, "_body"):
+            chunks, more = [], True
+            while more:
+                message = await self.receive()
+                if message["type"] == "http.disconnect":
+                    raise ClientDisconnect
+                chunks.append(message.get("body", b""))
+                more = message.get("more_body", False)
+            self._body = b"".join(chunks)
+        return self._body
+
+
 class Front:
     def __init__(self, app: FastAPI, settings: Settings) -> None:
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         self._app = app
         self._settings = settings
         names = [*_LOOPBACK_NAMES, settings.host, *settings.allowed_hosts.split(",")]
@@ -47,7 +67,7 @@ class Front:
             endpoint = _hot_endpoints.get((scope["method"], prefix, action))
             if endpoint:
                 scope["hot_route"] = f"{prefix}/{{model}}/{action}"
-            response = await endpoint(model, Request(scope, receive)) if endpoint else None
+            response = await endpoint(model, _HotRequest(scope, receive)) if endpoint else None
         except Exception as error:
             response = await problem_response(Request(scope), error)
         if response:
