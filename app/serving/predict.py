@@ -75,7 +75,7 @@ async def predict(model: Reference, request: Request) -> Json:
     A row is an object, or a list in the order of the model's `features`. The body may also be
     JSON Lines or a table file, with the same options as an upload.
     """
-    body = await receive_rows(request, ("ids", "pending_seconds", "explain"))
+    body = await receive_rows(request, ("ids", "pending_seconds", "explain"), ("explain",))
     explain = _FLAG.validate_python(body.query.get("explain", body.fields.get("explain", False)))
     version = model_cache(request).resolve(model)
     answer: dict[str, Any] = {"model": version.model, "version": version.number}

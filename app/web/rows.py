@@ -32,16 +32,29 @@ class RowsBody:
         return ReadOptions.model_validate(given)
 
 
-async def receive_rows(request: Request, fields: Collection[str] = ()) -> RowsBody:
-    """`fields` are the keys allowed beside "rows"."""
+async def receive_rows(
+    request: Request, fields: Collection[str] = (), options: Collection[str] = ()
+) -> RowsBody:
+    """`fields` are the keys allowed beside "rows", and `options` those beside a file's own."""
     content = await request.body()
     if content.startswith(b"--") and "multipart/" in request.headers.get("content-type", ""):
         async with request.form() as form:
             content = await only_file(form).read()
-    query = dict(request.query_params) if request.scope["query_string"] else {}
+    query = _query(request, fields, options) if request.scope["query_string"] else {}
     if len(content) <= MOST_INLINE_BYTES:
         return _parse(content, query, fields)
     return await run_in_threadpool(_parse, content, query, fields)
+
+
+def _query(request: Request, fields: Collection[str], options: Collection[str]) -> dict[str, str]:
+    query, known = dict(request.query_params), [*options, *ReadOptions.model_fields]
+    for key in query:
+        if key not in known:
+            hint = (
+                'Put it in the body, beside "rows".' if key in fields else did_you_mean(key, known)
+            )
+            raise InvalidInput(f'There is no query option "{key[:60]}". {hint}')
+    return query
 
 
 def _parse(content: bytes, query: dict[str, str], fields: Collection[str]) -> RowsBody:

@@ -84,3 +84,12 @@ def test_a_key_cannot_be_used_for_other_rows(api, path):
 )
 def test_malformed_bodies_are_refused(api, path, body):
     assert refusal(api.post(path, content=body))
+
+
+@pytest.mark.parametrize(
+    ("option", "hint"), [("seperator", 'Did you mean "separator"'), ("ids", "Put it in the body")]
+)
+def test_an_unknown_query_option_is_refused_by_name(api, path, option, hint):
+    detail = refusal(api.post(path, params={option: "1"}, json={"rows": [ROW]}))
+    assert f'"{option}"' in detail
+    assert hint in detail
