@@ -32,7 +32,9 @@ def post_repeatedly(url: str, body: Any, script: str = "", seconds: int = SECOND
     with tempfile.NamedTemporaryFile("w", suffix=".lua") as file:
         file.write(setup + script + _REPORT)
         file.flush()
-        command = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "-s", file.name, url]
+        # By default an answer after 2 s counts as an error, and a slow peer gives some.
+        limits = f"-c{CONNECTIONS}", f"-d{seconds}s", f"--timeout={seconds + 1}s"
+        command = ["wrk", "-t1", *limits, "-s", file.name, url]
         rate, p99, errors = map(float, subprocess.check_output(command).split()[-3:])
     if errors:
         raise RuntimeError(f"{errors:.0f} requests to {url} failed")
