@@ -66,7 +66,8 @@ def make_bins(
     edges = np.append(midpoint(highs[:-1], lows[1:]), np.inf) + 0.0
     by_input = np.concatenate(list(data.map(_encode_block, inputs, starts, edges)), axis=1)
     for index, values in stand_ins.items():
-        _encode(values[:, None], starts[index:], edges, by_input[index : index + 1], 0)
+        own = by_input[index : index + 1]
+        _encode(values[:, None], starts[index:], edges, own, 0, np.empty(len(values)))
     return Bins(np.ascontiguousarray(by_input.T), by_input, starts, lows, highs, categorical)
 
 
@@ -114,14 +115,16 @@ def _ranges(values: Vector, most: int) -> tuple[Vector, Vector]:
 def _encode_block(block: Block, inputs: Inputs, starts: Array, edges: Vector) -> Array:
     codes = np.empty((len(inputs.columns), len(block.y)), np.uint16)
     for chunk in _chunks(block.X, inputs):
-        _encode(inputs.apply(block.X[chunk]), starts, edges, codes, chunk.start)
+        values = inputs.apply(block.X[chunk])
+        _encode(values, starts, edges, codes, chunk.start, np.empty(len(values)))
     return codes
 
 
 @kernel
-def _encode(values: Matrix, starts: Array, edges: Vector, codes: Array, offset: int) -> None:
+def _encode(
+    values: Matrix, starts: Array, edges: Vector, codes: Array, offset: int, column: Vector
+) -> None:
     """Binary search, one halving at a time for all rows, so that no row waits on its last step."""
-    column = np.empty(len(values))
     for index in range(values.shape[1]):
         own = codes[index, offset : offset + len(values)]
         bounds = edges[starts[index] : starts[index + 1]]

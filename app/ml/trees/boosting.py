@@ -113,7 +113,8 @@ class Booster:
                 leaves, tree.values, self.factor, scores, number // self.recipe.trees_per_round
             )
         known = (training.targets, training.weights, self.held, self.scores)
-        return _newton_steps(self.loss, *known, start, stop, self.steps, self.curvatures)
+        shares = np.empty(training.outputs)
+        return _newton_steps(self.loss, *known, start, stop, shares, self.steps, self.curvatures)
 
 
 def _first_scores(training: TrainingSet, weights: Vector) -> Vector:
@@ -140,12 +141,12 @@ def _newton_steps(
     scores: Matrix,
     start: int,
     stop: int,
+    shares: Vector,
     steps: Matrix,
     curvatures: Matrix,
 ) -> tuple[float, float]:
     """Fill `steps` and `curvatures`; return the losses of the training and the held-out rows."""
     outputs = scores.shape[1]
-    shares = np.empty(outputs)
     trained = held_out = 0.0
     for row in range(np.uint64(start), np.uint64(stop)):
         if outputs == 1:
