@@ -1,14 +1,30 @@
 """Files that never change. Each is synced, with its folder, before any row may name it."""
 
+import io
 import os
 import time
 from collections.abc import Callable, Container
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from app.errors import Damaged
 from app.storage.encoding import new_id
+
+_PIECE_BYTES = 2**23
+
+
+class _EagerFile(io.BufferedWriter):
+    """Sets the disk to work on each piece of a long write, which leaves less to sync at the end."""
+
+    def write(self, content: Any, /) -> int:
+        view = memoryview(content)
+        if view.nbytes <= _PIECE_BYTES or not hasattr(os, "posix_fadvise"):
+            return super().write(view)
+        for start in range(0, view.nbytes, _PIECE_BYTES):
+            offset, size = self.tell(), super().write(view.cast("B")[start : start + _PIECE_BYTES])
+            os.posix_fadvise(self.fileno(), offset, size, os.POSIX_FADV_DONTNEED)
+        return view.nbytes
 
 
 class Blobs:
@@ -19,7 +35,7 @@ class Blobs:
     def put(self, write: Callable[[BinaryIO], object]) -> str:
         key = new_id()
         try:
-            with (self.folder / key).open("xb") as file:
+            with _EagerFile(io.FileIO(self.folder / key, "x")) as file:
                 write(file)
                 file.flush()
                 os.fsync(file.fileno())
