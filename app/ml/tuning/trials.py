@@ -16,7 +16,7 @@ from app.ml.evaluate.outcome import Outcome
 from app.ml.model import FittedModel
 from app.ml.registry import ALGORITHMS
 from app.ml.run import Run
-from app.ml.threads import parallel
+from app.ml.threads import CORES, parallel
 from app.ml.training.examples import scoring_data
 from app.ml.training.problem import Problem
 from app.ml.training.validation import Split
@@ -62,8 +62,11 @@ def run_trials(
         part = run.trial(number / len(tasks), (number + 1) / len(tasks))
         return _on_one_matrix([problems[index] for index in group], split, measure, part)
 
+    # A last task that would leave the other cores idle spreads its own shards over them instead.
+    together = len(tasks) - (len(tasks) % CORES == 1)
+    done = [*parallel(work, range(together)), *map(work, range(together, len(tasks)))]
     results: list[list[Any]] = [[] for _ in problems]
-    for (_, group), measured in zip(tasks, parallel(work, range(len(tasks))), strict=True):
+    for (_, group), measured in zip(tasks, done, strict=True):
         for index, each in zip(group, measured, strict=True):
             results[index].append(each)
     errors = [
