@@ -1,5 +1,6 @@
 """What runs inside a warm worker process."""
 
+import gc
 import os
 import signal
 import time
@@ -19,6 +20,7 @@ from app.web.problems import problem_of
 _SECONDS_BETWEEN_REPORTS = 0.2
 # Predictions go first when the cores are busy.
 _NICENESS = 5
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 class _Withdrawn(BaseException):
@@ -55,6 +57,9 @@ def start() -> None:
 def warm_up() -> None:
     """Load Numba and SciPy before the first job has to."""
     list(parallel(lambda score: pointwise(SQUARED, 0.0, score), [0.0]))
+    # Their objects never die, and compiling a kernel would scan them again and again.
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
 
 def work(settings: Settings, attempt: queue.Attempt) -> None:
