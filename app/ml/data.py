@@ -22,6 +22,9 @@ Partial = TypeVar("Partial")
 
 _FEWEST_SHARD_ROWS = 2048
 _FEWEST_SHARD_CELLS = 2**20
+# Beyond two shards, each must hold enough work to be worth handing to a thread.
+_FEWEST_NARROW_SHARD_CELLS = 2**19
+_CELLS_A_ROW_COSTS = 16
 _MOST_SHARD_CELLS = 2**22
 _SHARDS_WANTED = 8
 
@@ -48,11 +51,12 @@ class Block:
 def _view(X: Design, cut: slice) -> Design:
     if isinstance(X, np.ndarray):
         return X[cut]
-    # SciPy's own slicing, and its constructor, would copy the values.
+    # SciPy's own slicing would copy the values.
     start, stop, _ = cut.indices(X.shape[0])
     first, last = X.indptr[start], X.indptr[stop]
     view = scipy.sparse.csr_array((stop - start, X.shape[1]))
-    view.data, view.indices = X.data[first:last], X.indices[first:last]
+    # So would each transpose, if it could see that they are a small part of a larger array.
+    view.data, view.indices = (np.asarray(each[first:last].data) for each in (X.data, X.indices))
     view.indptr = X.indptr[start : stop + 1] - first
     return view
 
@@ -95,11 +99,11 @@ def on_threads(step: Callable[[Block], Partial], shards: Sequence[Shard]) -> Ite
 
 def shard_slices(rows: int, cells_per_row: float) -> list[slice]:
     """Even cuts that depend on the data alone, so that sums repeat on any machine."""
-    worthwhile = max(
-        1, rows // _FEWEST_SHARD_ROWS, int(rows * cells_per_row) // _FEWEST_SHARD_CELLS
-    )
-    wanted = min(_SHARDS_WANTED, worthwhile)
-    count = max(wanted, int(np.ceil(rows * cells_per_row / _MOST_SHARD_CELLS)))
+    cells = rows * cells_per_row
+    worth_a_thread = int(cells + rows * _CELLS_A_ROW_COSTS) // _FEWEST_NARROW_SHARD_CELLS
+    by_rows = min(rows // _FEWEST_SHARD_ROWS, max(2, worth_a_thread))
+    wanted = min(_SHARDS_WANTED, max(1, by_rows, int(cells) // _FEWEST_SHARD_CELLS))
+    count = max(wanted, int(np.ceil(cells / _MOST_SHARD_CELLS)))
     count = min(count + count % 2 if count > 1 else 1, max(rows, 1))
     return [slice(rows * part // count, rows * (part + 1) // count) for part in range(count)]
 
@@ -126,12 +130,11 @@ class Data:
     ) -> Self:
         count, width = X.shape
         sparse = not isinstance(X, np.ndarray)
-        y = np.full(count, np.nan) if y is None else np.asarray(y, np.float64)
-        weights = np.ones(count) if weights is None else weights
-        rows = np.arange(count)
+        cuts, rows = shard_slices(count, X.size / count), np.arange(count)
+        parts = zip(cuts, _parts(y, np.nan, cuts), _parts(weights, 1.0, cuts), strict=True)
         shards = [
-            Shard(partial(_view, X, cut), y[cut], weights[cut], rows[cut])
-            for cut in shard_slices(count, X.size / count)
+            Shard(partial(_view, X, cut), own_y, own_weights, rows[cut])
+            for cut, own_y, own_weights in parts
         ]
         return cls(shards, Legend(features or Features.plain(width), target), sparse)
 
@@ -187,6 +190,14 @@ class Data:
         parts = list(self.map(_matrix_of))
         X = scipy.sparse.vstack(parts, format="csr") if self.sparse else np.concatenate(parts)
         return Block(X, self.y, self.weights, self.rows)
+
+
+def _parts(values: Vector | None, default: float, cuts: list[slice]) -> list[Vector]:
+    """Without values, all parts share one array of the default."""
+    if values is not None:
+        return np.split(np.asarray(values, np.float64), [cut.start for cut in cuts[1:]])
+    shared = np.full(max(cut.stop - cut.start for cut in cuts), default)
+    return [shared[: cut.stop - cut.start] for cut in cuts]
 
 
 def _matrix_of(block: Block) -> Design:

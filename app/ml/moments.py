@@ -9,9 +9,9 @@ from app.ml.data import Block
 from app.ml.kernel import kernel
 from app.ml.optimize.rows import Rows, rows_of
 
-_CHUNK_CELLS = 2**16
+_CHUNK_CELLS = 2**17
 # Fewer rows would spend more time on adding a wide product up than on making it.
-_FEWEST_ROWS_PER_COLUMN = 8
+_FEWEST_ROWS_PER_COLUMN = 2
 _ROWS_FOR_ORIGIN = 64
 # BLAS is a tenth faster on a width that is a multiple of this.
 _BLAS_LANES = 4

@@ -19,6 +19,7 @@ from app.ml.threads import CORES, parallel
 
 _MOST_TREE_FEATURES = 6
 _FEWEST_TREE_ROWS = 1000
+_LEAF_ROWS = 32
 _TREE_BATCH = 4096
 _BATCH = 256
 _FEWEST_BATCH = 64
@@ -73,7 +74,7 @@ class NeighbourIndex:
 
     @cached_property
     def _tree(self) -> Any:
-        return scipy.spatial.cKDTree(self.X, balanced_tree=False, compact_nodes=False)
+        return scipy.spatial.cKDTree(self.X, _LEAF_ROWS, balanced_tree=False, compact_nodes=False)
 
     @cached_property
     def _points(self) -> Points:

@@ -23,6 +23,8 @@ from app.ml.threads import CORES, parallel
 _SAMPLE_TOLERANCE = 1e-4
 _BYTES_PER_ROW = 32
 _COPIES_OF_CENTROIDS = 16
+# In cells times clusters. With less, threads would only wait for each other.
+_LEAST_WORK_FOR_THREADS = 2**17
 
 
 class KMeansParams(Params):
@@ -158,7 +160,8 @@ def _contest(data: Data, params: KMeansParams, tolerance: float, run: Run) -> De
         return descend(own, start, params.max_iterations, tolerance, trial)
 
     waves = (range(first, min(first + CORES, restarts)) for first in range(0, restarts, CORES))
-    descents = (descent for wave in waves for descent in parallel(attempt, wave))
+    spread = parallel if sample.X.size * k >= _LEAST_WORK_FOR_THREADS else map
+    descents = (descent for wave in waves for descent in spread(attempt, wave))
     # Rounded, so that of starts that end alike the first wins on any machine.
     return min(descents, key=lambda descent: float(f"{descent.distortions[-1]:.9e}"))
 

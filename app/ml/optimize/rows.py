@@ -64,25 +64,23 @@ class Deck:
 def row_dot(rows: Rows, row: int, weights: Vector) -> float:
     # Unsigned indices spare the test for negative ones, which would prevent SIMD.
     start, stop = np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1])
-    total = 0.0
-    if len(rows.columns):
-        for cell in range(start, stop):
-            total += rows.values[cell] * weights[np.uint32(rows.columns[cell])]
-    else:
-        for column in range(stop - start):
-            total += rows.values[start + np.uint64(column)] * weights[column]
+    # Two loops, one of them empty: around a branch Numba would count references at every call.
+    total, sparse_stop = 0.0, stop if len(rows.columns) else start
+    for cell in range(start, sparse_stop):
+        total += rows.values[cell] * weights[np.uint32(rows.columns[cell])]
+    for column in range(stop - sparse_stop):
+        total += rows.values[start + np.uint64(column)] * weights[column]
     return total
 
 
 @vector_kernel
 def row_add(rows: Rows, row: int, factor: float, weights: Vector) -> None:
     start, stop = np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1])
-    if len(rows.columns):
-        for cell in range(start, stop):
-            weights[np.uint32(rows.columns[cell])] += factor * rows.values[cell]
-    else:
-        for column in range(stop - start):
-            weights[column] += factor * rows.values[start + np.uint64(column)]
+    sparse_stop = stop if len(rows.columns) else start
+    for cell in range(start, sparse_stop):
+        weights[np.uint32(rows.columns[cell])] += factor * rows.values[cell]
+    for column in range(stop - sparse_stop):
+        weights[column] += factor * rows.values[start + np.uint64(column)]
 
 
 @vector_kernel

@@ -56,12 +56,11 @@ class Joint(Newton):
         # NumPy sorts short integers by radix.
         order = np.argsort(pairs.astype(np.min_scalar_type(classes**2)), kind="stable")
         rows, stiffness, counts = rows[order], stiffness[order], np.bincount(pairs)
-        blocks, ends = np.zeros((classes**2, width, width)), counts.cumsum()
+        blocks, ends = np.zeros((classes, classes, width, width)), counts.cumsum()
         for pair in np.flatnonzero(counts).tolist():
             some = slice(ends[pair] - counts[pair], ends[pair])
-            blocks[pair] = super()._curvature(rows[some], stiffness[some])
-        blocks = blocks.reshape(classes, classes, width, width)
-        blocks = -blocks - blocks.swapaxes(0, 1)
+            blocks[divmod(pair, classes)] = super()._curvature(rows[some], stiffness[some])
+        blocks[:] = -blocks - blocks.swapaxes(0, 1)
         blocks[np.diag_indices(classes)] = -blocks.sum(axis=1)
         return blocks.transpose(2, 0, 3, 1).reshape(width * classes, -1)
 
