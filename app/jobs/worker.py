@@ -20,7 +20,6 @@ from app.web.problems import problem_of
 _SECONDS_BETWEEN_REPORTS = 0.2
 # Predictions go first when the cores are busy.
 _NICENESS = 5
-_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 class _Withdrawn(BaseException):
@@ -59,7 +58,6 @@ def warm_up() -> None:
     list(parallel(lambda score: pointwise(SQUARED, 0.0, score), [0.0]))
     # Their objects never die, and compiling a kernel would scan them again and again.
     gc.freeze()
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
 
 def work(settings: Settings, attempt: queue.Attempt) -> None:
