@@ -6,7 +6,7 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-import app.main  # noqa: F401 (features declare tables of their own)
+import app.online.tables  # noqa: F401 (it declares tables of its own)
 from app.errors import Conflict
 from app.storage.database import Database
 from app.storage.migrate import migrate
