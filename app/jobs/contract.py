@@ -26,12 +26,15 @@ class Inputs:
     def __init__(self, store: Store, pinned: dict[str, str] | None = None) -> None:
         self.store = store
         self.pinned = dict(pinned or {})
+        self._opened: dict[str, Source] = {}
 
     def dataset(self, reference: str) -> Source:
         key = f"dataset:{reference}"
-        row, table = datasets.load(self.store, self.pinned.get(key, reference))
-        self.pinned[key] = row.id
-        return Source(row.name, table, row.id)
+        if key not in self._opened:
+            row, table = datasets.load(self.store, self.pinned.get(key, reference))
+            self.pinned[key] = row.id
+            self._opened[key] = Source(row.name, table, row.id)
+        return self._opened[key]
 
     def version(self, reference: str) -> Version:
         key, connection = f"model:{reference}", self.store.database.raw()
