@@ -2,11 +2,14 @@
 
 FitserveError (500)
 ├── InvalidInput (422)
+├── Unauthorized (401)
 ├── Forbidden (403)
 ├── NotFound (404)
 ├── Conflict (409)
 ├── TooLarge (413)
 ├── Overloaded (429)
+├── Unavailable (503)
+├── DiskFull (507)
 └── Damaged (500)
 """
 
@@ -34,6 +37,11 @@ class InvalidInput(FitserveError):
     code = "invalid_input"
 
 
+class Unauthorized(FitserveError):
+    status = 401
+    code = "unauthorized"
+
+
 class Forbidden(FitserveError):
     status = 403
     code = "forbidden"
@@ -57,6 +65,16 @@ class TooLarge(FitserveError):
 class Overloaded(FitserveError):
     status = 429
     code = "overloaded"
+
+
+class Unavailable(FitserveError):
+    status = 503
+    code = "unavailable"
+
+
+class DiskFull(FitserveError):
+    status = 507
+    code = "disk_full"
 
 
 class Damaged(FitserveError):

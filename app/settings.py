@@ -17,17 +17,27 @@ class Settings(BaseSettings):
     port: int = Field(8000, ge=1, le=65535, description="Port to listen on.")
     workers: int = Field(1, ge=1, description="API processes.")
     data_dir: Path = Field(Path("fitserve-data"), description="Folder for everything stored.")
+    database_url: str = Field(
+        "", repr=False, description="`postgresql+psycopg://…`, in place of SQLite."
+    )
+    storage_url: str = Field(
+        "", description="`file://…` or `s3://…` for datasets and large models."
+    )
+    dask_scheduler: str = Field("", description="Address of a Dask scheduler to train on.")
     allowed_hosts: str = Field(
         "", description="Comma-separated `Host` names to answer to, besides loopback's."
+    )
+    cors_origins: str = Field(
+        "", description="Comma-separated origins whose pages may call the service."
     )
     log_level: Literal["debug", "info", "warning", "error"] = Field(
         "info", description="`debug` also logs each prediction, update and probe."
     )
-    job_workers: int = Field(2, ge=1, description="Jobs that may run at once.")
+    job_workers: int = Field(2, ge=0, description="Jobs that may run at once; 0 only serves.")
     job_seconds: float = Field(3600, gt=0, description="Time limit of a job.")
     max_queued_jobs: int = Field(1000, ge=1, description="Waiting jobs past which 429 is given.")
     finished_jobs_kept: int = Field(10_000, ge=1, description="Older finished jobs are dropped.")
-    max_upload_bytes: int = Field(4096 * MEGABYTE, ge=1, description="Largest dataset upload.")
+    max_upload_bytes: int = Field(16_384 * MEGABYTE, ge=1, description="Largest dataset upload.")
     max_request_bytes: int = Field(256 * MEGABYTE, ge=1, description="Largest other body.")
     model_cache_bytes: int = Field(
         1024 * MEGABYTE, ge=0, description="Models that each API process holds in memory."
