@@ -15,12 +15,14 @@ from app.console import endpoints as console
 from app.datasets import endpoints as datasets
 from app.errors import FitserveError
 from app.exports import endpoints as exports
+from app.files import endpoints as files
 from app.gallery import endpoints as gallery
 from app.jobs import endpoints as jobs
 from app.jobs.watch import JobWatch
 from app.lifetime import exit_with_parent
 from app.models import algorithms, aliases
 from app.models import endpoints as models
+from app.ocr import endpoints as ocr
 from app.online import endpoints as online
 from app.online.service import Online
 from app.operations import endpoints as operations
@@ -44,9 +46,11 @@ From a file to a prediction in three calls, each with a working example under **
 """
 _ROUTERS = [
     datasets.router,
+    files.router,
     jobs.router,
     predict.router,
     recommend.router,
+    ocr.router,
     online.router,
     models.router,
     aliases.router,

@@ -35,6 +35,9 @@ class Settings(BaseSettings):
     )
     job_workers: int = Field(2, ge=0, description="Jobs that may run at once; 0 only serves.")
     job_seconds: float = Field(3600, gt=0, description="Time limit of a job.")
+    job_memory_bytes: int = Field(
+        0, ge=0, description="Memory limit of a job; 0 is 80% of the machine's or container's."
+    )
     max_queued_jobs: int = Field(1000, ge=1, description="Waiting jobs past which 429 is given.")
     finished_jobs_kept: int = Field(10_000, ge=1, description="Older finished jobs are dropped.")
     max_upload_bytes: int = Field(16_384 * MEGABYTE, ge=1, description="Largest dataset upload.")

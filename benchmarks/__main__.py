@@ -18,7 +18,7 @@ import joblib
 from benchmarks import cases
 from benchmarks.environments import PROJECT, environment
 from benchmarks.goals import OURS, Figures, Verdict, is_ours
-from benchmarks.harness import TRIAL_VARIABLE, Case
+from benchmarks.harness import TRIAL_VARIABLE, Case, is_trial
 from benchmarks.measure import DATA_FILE, FIGURES_FILE
 
 _LAST = "unseen"
@@ -104,6 +104,9 @@ def _run_family(family: str, filters: list[str]) -> list[tuple[str, Verdict]]:
         command = [_python(ours=False), "-c", f"from {module.__name__} import main; main()"]
         failed = subprocess.run(command, cwd=PROJECT).returncode
         return [(family, Verdict("it failed", False))] if failed else []
+    if getattr(module, "LONG", False) and not filters and not is_trial():
+        print(f"\nThe family `{family}` takes long, and runs only when it is named.")
+        return []
     wanted = [(index, case) for index, case in enumerate(module.CASES) if chosen(case.name)]
     if wanted:
         _heading(family, _COLUMNS)

@@ -1,14 +1,12 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
-import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
+from app.cli import local
 from app.cli.arguments import (
     Algorithm,
     AsJson,
@@ -17,15 +15,11 @@ from app.cli.arguments import (
     Reading,
     Source,
     Target,
-    flag_hints,
     pairs,
     request_of,
 )
-from app.cli.failure import Failure, Interrupted
-from app.cli.terminal import progress_bar, remark, say, say_json
-
-if TYPE_CHECKING:
-    from app.cli.client import Client
+from app.cli.running import connected, report
+from app.cli.terminal import progress_bar, remark, say
 
 cli = typer.Typer(
     no_args_is_help=True,
@@ -33,40 +27,9 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["--help", "-h"]},
-    epilog="All but `serve` call the service at FITSERVE_URL, by default http://127.0.0.1:8000.",
+    epilog="Client commands call the service at FITSERVE_URL, by default http://127.0.0.1:8000.",
 )
-
-
-@contextmanager
-def _connected(as_json: bool) -> Iterator["Client"]:
-    """Turns whatever goes wrong into one message and an exit code."""
-    try:
-        from app.cli.client import Client
-
-        yield Client()
-        return
-    except Failure as error:
-        failure = error
-    except KeyboardInterrupt:
-        failure = Interrupted("Interrupted.")
-    except UnicodeEncodeError:
-        failure = Failure("An argument, or the terminal, is not UTF-8. Set LANG=C.UTF-8.")
-    except BrokenPipeError:
-        raise  # Typer ends quietly, as `fitserve list jobs | head` should.
-    except OSError as error:
-        failure = Failure(f"{error.filename or 'A file'}: {error.strerror}.")
-    if as_json:
-        say_json(failure.problem)
-    for line in (failure.detail, *flag_hints([failure.detail])):
-        remark(line)
-    raise typer.Exit(failure.exit_code)
-
-
-def _show(as_json: bool, document: object, lines: Iterable[str]) -> None:
-    if as_json:
-        say_json(document)
-    else:
-        say(*lines)
+cli.add_typer(local.commands)
 
 
 def _show_version(wanted: bool) -> None:
@@ -84,26 +47,6 @@ def fitserve(
     ] = False,
 ) -> None:
     """Upload a table, train a classical model, serve it and keep it learning, over HTTP."""
-
-
-@cli.command()
-def serve(
-    host: Annotated[str | None, typer.Option(help="Address.", show_default="127.0.0.1")] = None,
-    port: Annotated[int | None, typer.Option(help="Port.", show_default="8000")] = None,
-    workers: Annotated[int | None, typer.Option(help="API processes.", show_default="1")] = None,
-    data_dir: Annotated[
-        Path | None, typer.Option(help="Folder for all data.", show_default="fitserve-data")
-    ] = None,
-) -> None:
-    """Start the service. Every setting is also a FITSERVE_* variable."""
-    from app.cli.serve import run_service
-
-    given = {"HOST": host, "PORT": port, "WORKERS": workers, "DATA_DIR": data_dir}
-    # Child processes read their settings from the environment.
-    os.environ |= {
-        f"FITSERVE_{key}": str(value) for key, value in given.items() if value is not None
-    }
-    run_service()
 
 
 @cli.command()
@@ -127,7 +70,7 @@ def train(
     request = {"model": model or actions.name_of(source)} | request_of(target, algorithm, fields)
     if features:
         request["features"] = [name.strip() for name in features.split(",")]
-    with _connected(as_json) as client:
+    with connected(as_json) as client:
         if source.exists() or source == actions.STANDARD_STREAM:
             result = actions.train_on_file(client, source, pairs(reading), request)
         else:
@@ -135,7 +78,7 @@ def train(
             if reading:
                 raise typer.BadParameter("A stored dataset is already read. --read needs the file.")
             result = actions.train(client, request)
-        _show(as_json, result, actions.training_report(client, result))
+        report(as_json, result, actions.training_report(client, result))
 
 
 @cli.command()
@@ -158,14 +101,14 @@ def predict(
         raise typer.BadParameter("The name of the output ends in .csv or .parquet.")
     if not output.parent.is_dir():
         raise typer.BadParameter("The folder of the output does not exist.")
-    with _connected(as_json) as client:
+    with connected(as_json) as client:
         result = actions.predict(client, model, source, pairs(reading), output)
         if printing:
             for line in filter(None, reports.notes(result)):
                 remark(line)
         else:
             done = f"Wrote {reports.counted_rows(result['rows'])} to {output}."
-            _show(as_json, result, [done, *reports.notes(result)])
+            report(as_json, result, [done, *reports.notes(result)])
 
 
 @cli.command()
@@ -200,7 +143,7 @@ def feed(
     from app.cli.feed import Feed
 
     request, options = request_of(target, algorithm, fields), pairs(reading)
-    with _connected(as_json) as client, actions.opened(source) as file:
+    with connected(as_json) as client, actions.opened(source) as file:
         actions.create_if_absent(client, model, request)
         is_pipe = source == actions.STANDARD_STREAM or not source.is_file()
         origin = "-" if is_pipe else str(source.resolve())
@@ -211,7 +154,7 @@ def feed(
             skip = dict(options).get("skip", "")
             batches = Batches(file, batch_bytes, int(skip) if skip.isdecimal() else 0)
             result = feeder.run(batches, size_of(file), show)
-        _show(as_json, result, reports.feeding(result))
+        report(as_json, result, reports.feeding(result))
 
 
 @cli.command()
@@ -225,7 +168,7 @@ def diagnose(
     """Say why a model falls short, and what to try."""
     from app.cli import actions, reports
 
-    with _connected(as_json) as client:
+    with connected(as_json) as client:
         result = client.run_job("diagnose", {"model": model}, "Diagnosing")
         lines = list(reports.diagnosis(result))
         if apply and apply <= len(result["advice"]):
@@ -235,7 +178,7 @@ def diagnose(
             lines += ["", f"There is no advice {apply}, so nothing was trained."]
         elif result["advice"]:
             lines += ["", f"Next: fitserve diagnose {model} --apply 1"]
-        _show(as_json, result, lines)
+        report(as_json, result, lines)
 
 
 @cli.command()
@@ -248,9 +191,9 @@ def upload(
     """Store a table as a dataset, and show how it was read."""
     from app.cli import actions, reports
 
-    with _connected(as_json) as client:
+    with connected(as_json) as client:
         dataset = actions.upload(client, source, name or actions.name_of(source), pairs(reading))
-        _show(as_json, dataset, reports.dataset(dataset))
+        report(as_json, dataset, reports.dataset(dataset))
 
 
 @cli.command("list")
@@ -266,10 +209,10 @@ def list_items(
 
     if (kind == "versions") != bool(model):
         raise typer.BadParameter("Name a model to list its versions, and only then.")
-    with _connected(as_json) as client:
+    with connected(as_json) as client:
         path = path_of("models", model, kind) if model else f"/v1/{kind}"
         items = list(islice(client.items(path), limit))
-        _show(as_json, {"items": items}, reports.listing(kind, items))
+        report(as_json, {"items": items}, reports.listing(kind, items))
 
 
 @cli.command()
@@ -282,9 +225,9 @@ def delete(
     """Delete a dataset, a model or one version."""
     from app.cli.client import path_of
 
-    with _connected(as_json) as client:
+    with connected(as_json) as client:
         client.call("DELETE", path_of(f"{kind}s", name), params={"force": True} if force else {})
-        _show(as_json, {"deleted": kind, "name": name}, [f"Deleted {kind} {name}."])
+        report(as_json, {"deleted": kind, "name": name}, [f"Deleted {kind} {name}."])
 
 
 @cli.command()
@@ -292,9 +235,9 @@ def cancel(job: str, as_json: AsJson = False) -> None:
     """Stop a job, by its id."""
     from app.cli.client import path_of
 
-    with _connected(as_json) as client:
+    with connected(as_json) as client:
         ended = client.call("POST", path_of("jobs", job, "cancel"))
-        _show(as_json, ended, [f"Job {job}: {ended['status']}."])
+        report(as_json, ended, [f"Job {job}: {ended['status']}."])
 
 
 if __name__ == "__main__":

@@ -2,15 +2,20 @@
 
 import asyncio
 from collections import OrderedDict
-from typing import Any
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
 
 from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 
 from app.ml.model import FittedModel, load_model
+from app.models.readers import refuse_reader
 from app.models.references import Version, resolve
 from app.models.service import read_content
 from app.storage.store import Store
+
+Model = TypeVar("Model")
+_Opener = Callable[[Version, bytes], Any]
 
 # Names and labels take more room as Python objects than as stored bytes.
 _BYTES_PER_MODEL = 50_000
@@ -21,8 +26,8 @@ class ModelCache:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._held: OrderedDict[str, tuple[FittedModel[Any], int]] = OrderedDict()
-        self._loading: dict[str, asyncio.Task[FittedModel[Any]]] = {}
+        self._held: OrderedDict[str, tuple[Any, int]] = OrderedDict()
+        self._loading: dict[str, asyncio.Task[Any]] = {}
         self._resolved: dict[str, Version] = {}
 
     def resolve(self, reference: str) -> Version:
@@ -35,17 +40,28 @@ class ModelCache:
             version = self._resolved[reference] = resolve(self._store.database.raw(), reference)
         return version
 
-    async def get(self, version: Version) -> FittedModel[Any]:
+    def get(self, version: Version) -> Awaitable[FittedModel[Any]]:
+        refuse_reader(version)
+        return self.opened(version, _rehearsed)
+
+    async def opened(
+        self, version: Version, open_model: Callable[[Version, bytes], Model]
+    ) -> Model:
+        """`open_model` runs off the event loop, once, and should compile the model's kernels."""
         if held := self._held.get(version.id):
             self._held.move_to_end(version.id)
-            return held[0]
+            model: Model = held[0]
+            return model
         if version.id not in self._loading:
-            self._loading[version.id] = asyncio.create_task(self._admit(version))
-        return await asyncio.shield(self._loading[version.id])
+            self._loading[version.id] = asyncio.create_task(self._admit(version, open_model))
+        model = await asyncio.shield(self._loading[version.id])
+        return model
 
-    async def _admit(self, version: Version) -> FittedModel[Any]:
+    async def _admit(self, version: Version, open_model: _Opener) -> Any:
         try:
-            model, _ = self._held[version.id] = await run_in_threadpool(self._load, version)
+            model, _ = self._held[version.id] = await run_in_threadpool(
+                self._load, version, open_model
+            )
         finally:
             del self._loading[version.id]
         excess = sum(size for _, size in self._held.values())
@@ -54,12 +70,15 @@ class ModelCache:
             excess -= self._held.popitem(last=False)[1][1]
         return model
 
-    def _load(self, version: Version) -> tuple[FittedModel[Any], int]:
+    def _load(self, version: Version, open_model: _Opener) -> tuple[Any, int]:
         content = read_content(self._store, version)
-        model = load_model(version.algorithm, content)
-        # Kernels must not be compiled on the event loop.
-        model.rehearse()
-        return model, len(content) + _BYTES_PER_MODEL
+        return open_model(version, content), len(content) + _BYTES_PER_MODEL
+
+
+def _rehearsed(version: Version, content: bytes) -> FittedModel[Any]:
+    model = load_model(version.algorithm, content)
+    model.rehearse()
+    return model
 
 
 def model_cache(request: Request) -> ModelCache:
