@@ -4,11 +4,14 @@ import gc
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
+from types import SimpleNamespace
+from typing import cast
 
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 from pydantic import ValidationError
+from starlette.datastructures import State
 from starlette.exceptions import HTTPException
 
 from app.console import endpoints as console
@@ -91,6 +94,8 @@ def build_api(settings: Settings) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         swagger_ui_parameters={"validatorUrl": None, "defaultModelsExpandDepth": 0},
     )
+    # Starlette's own state finds each attribute only after a failed look-up, on every request.
+    app.state = cast(State, SimpleNamespace())
     app.state.settings = settings
     app.state.request_counts = RequestCounts(settings)
     for router in _ROUTERS:

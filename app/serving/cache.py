@@ -3,7 +3,7 @@
 import asyncio
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
@@ -50,12 +50,10 @@ class ModelCache:
         """`open_model` runs off the event loop, once, and should compile the model's kernels."""
         if held := self._held.get(version.id):
             self._held.move_to_end(version.id)
-            model: Model = held[0]
-            return model
+            return cast(Model, held[0])
         if version.id not in self._loading:
             self._loading[version.id] = asyncio.create_task(self._admit(version, open_model))
-        model = await asyncio.shield(self._loading[version.id])
-        return model
+        return cast(Model, await asyncio.shield(self._loading[version.id]))
 
     async def _admit(self, version: Version, open_model: _Opener) -> Any:
         try:

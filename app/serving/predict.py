@@ -76,7 +76,8 @@ async def predict(model: Reference, request: Request) -> Json:
     JSON Lines or a table file, with the same options as an upload.
     """
     body = await receive_rows(request, ("ids", "pending_seconds", "explain"), ("explain",))
-    explain = _FLAG.validate_python(body.query.get("explain", body.fields.get("explain", False)))
+    explain = body.query.get("explain", body.fields.get("explain", False))
+    explain = explain is not False and _FLAG.validate_python(explain)
     version = model_cache(request).resolve(model)
     answer: dict[str, Any] = {"model": version.model, "version": version.number}
     answer |= await answer_rows(request, version, body, explain)

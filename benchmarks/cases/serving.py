@@ -20,6 +20,7 @@ BATCH_ROWS = 10_000
 PREDICT = "/v1/models/m/predict"
 FASTAPI = "FastAPI + scikit-learn"
 ARROW = "fitserve, Arrow"
+LISTS = "fitserve, rows as lists"
 USERS = 5000
 EACH_USER = f"""
 wrk.method, wrk.body = "GET", nil
@@ -41,6 +42,12 @@ def ours(table, training=False):
             request = {"dataset": dataset["id"], "model": "busy", "target": "number_0"}
             ok(api.post("/v1/jobs/train?wait=2", json=request | {"algorithm": ENDLESS}))
         yield api, PREDICT, as_rows
+
+
+@contextmanager
+def ours_in_lists(table):
+    with ours(table) as (api, path, _):
+        yield api, path, lambda features: {"rows": features.to_numpy().tolist()}
 
 
 @contextmanager
@@ -160,7 +167,12 @@ CASES = [
         f"{BATCH_ROWS:,} rows of 20 numbers",
         partial(customers, BATCH_ROWS),
         "accuracy",
-        {OURS: all_rows(ours), ARROW: all_rows(ours, arrow), "MLServer": all_rows(mlserver)},
+        {
+            OURS: all_rows(ours),
+            LISTS: all_rows(ours_in_lists),
+            ARROW: all_rows(ours, arrow),
+            "MLServer": all_rows(mlserver),
+        },
         (faster(2), faster(2, who=ARROW)),
     ),
     Case(
