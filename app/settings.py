@@ -38,6 +38,9 @@ class Settings(BaseSettings):
     job_memory_bytes: int = Field(
         0, ge=0, description="Memory limit of a job; 0 is 80% of the machine's or container's."
     )
+    job_cache_bytes: int = Field(
+        1024 * MEGABYTE, ge=1, description="Rows that a job holds; the rest are read in blocks."
+    )
     max_queued_jobs: int = Field(1000, ge=1, description="Waiting jobs past which 429 is given.")
     finished_jobs_kept: int = Field(10_000, ge=1, description="Older finished jobs are dropped.")
     max_upload_bytes: int = Field(16_384 * MEGABYTE, ge=1, description="Largest dataset upload.")
