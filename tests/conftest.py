@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.servers import S3, Postgres
 from tests.support.service import Service
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
@@ -17,6 +18,18 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with S3() as server:
+        yield server
 
 
 @pytest.fixture(scope="session")

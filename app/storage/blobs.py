@@ -2,16 +2,26 @@
 
 import io
 import os
+import re
 import time
 from collections.abc import Callable, Container
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from app.errors import Damaged
 from app.storage.encoding import new_id
 
+GONE = "A stored file is gone. Restore it from a backup, or make it again."
 _PIECE_BYTES = 2**23
+
+
+class BlobAddress(NamedTuple):
+    """All that another process needs to open a store. It holds no secret."""
+
+    url: str
+    # Begins each key that this installation makes, so that a sweep knows them from others'.
+    mark: str = ""
 
 
 class _EagerFile(io.BufferedWriter):
@@ -28,36 +38,41 @@ class _EagerFile(io.BufferedWriter):
 
 
 class Blobs:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, address: BlobAddress, folder: Path) -> None:
+        self.address = address
         self.folder = folder
-        folder.mkdir(mode=0o700, exist_ok=True)
+        self._own = re.compile(rf"{address.mark}[0-9a-f]{{32}}(\.scratch)?")
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     def put(self, write: Callable[[BinaryIO], object]) -> str:
-        key = new_id()
+        key = self._new_key()
         try:
             with _EagerFile(io.FileIO(self.folder / key, "x")) as file:
                 write(file)
                 file.flush()
                 os.fsync(file.fileno())
+            self._publish(key)
         except BaseException:
-            self.delete(key)
+            (self.folder / key).unlink(missing_ok=True)
             raise
-        folder = os.open(self.folder, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
         return key
 
     def path(self, key: str) -> Path:
+        """Open it soon, and ask again later: a copy of a remote file may be dropped."""
         path = self.folder / key
         if not path.is_file():
-            raise Damaged("A stored file is gone. Restore the data folder, or make it again.")
+            raise Damaged(GONE)
         return path
+
+    def read_range(self, key: str, start: int, stop: int) -> bytes | memoryview:
+        """Fewer bytes if the file ends before `stop`."""
+        with self.path(key).open("rb") as file:
+            file.seek(start)
+            return file.read(stop - start)
 
     def scratch_path(self) -> Path:
         """For a file that no row will name: if its writer dies, it is swept as an orphan."""
-        return self.folder / f"{new_id()}.scratch"
+        return self.folder / f"{self._new_key()}.scratch"
 
     def delete(self, key: str) -> None:
         (self.folder / key).unlink(missing_ok=True)
@@ -66,5 +81,18 @@ class Blobs:
         for path in self.folder.iterdir():
             with suppress(FileNotFoundError):
                 age = time.time() - path.stat().st_mtime
-                if path.name not in named and age > older_than_seconds:
+                if self._is_orphan(path.name, named) and age > older_than_seconds:
                     path.unlink()
+
+    def _new_key(self) -> str:
+        return self.address.mark + new_id()
+
+    def _is_orphan(self, name: str, named: Container[str]) -> bool:
+        return name not in named and self._own.fullmatch(name) is not None
+
+    def _publish(self, key: str) -> None:
+        folder = os.open(self.folder, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)

@@ -6,8 +6,9 @@ from sqlalchemy import Connection, select
 
 from app.errors import Conflict
 from app.settings import Settings
-from app.storage.blobs import Blobs
+from app.storage.blobs import BlobAddress
 from app.storage.database import Database
+from app.storage.locations import open_blobs
 from app.storage.notifications import Notifications
 from app.storage.schema import jobs, metadata
 
@@ -22,7 +23,9 @@ class Store:
         folder = settings.data_dir.resolve()
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.database = Database(folder)
-        self.blobs = Blobs(folder / "blobs")
+        self.blobs = open_blobs(
+            BlobAddress(settings.storage_url or (folder / "blobs").as_uri()), folder
+        )
         self.job_changes = Notifications(folder / "listeners")
 
     def sweep_blobs(self) -> None:

@@ -83,15 +83,17 @@ class Api(httpx.Client):
 
 
 class Service:
-    def __init__(self, folder, workers=1, cwd=None, **settings):
+    def __init__(self, folder, workers=1, cwd=None, environment=(), **settings):
         self.folder = Path(folder)
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.workers = workers
         self.cwd = cwd
-        self.environment = os.environ | {
-            f"FITSERVE_{name.upper()}": str(value) for name, value in settings.items()
-        }
+        self.environment = (
+            os.environ
+            | dict(environment)
+            | {f"FITSERVE_{name.upper()}": str(value) for name, value in settings.items()}
+        )
         self.api = Api(base_url=self.url, timeout=320)
 
     def start(self):
