@@ -23,9 +23,12 @@ class Settings(BaseSettings):
     storage_url: str = Field(
         "", description="`file://…` or `s3://…` for datasets and large models."
     )
+    storage_cache_bytes: int = Field(
+        10_240 * MEGABYTE, ge=0, description="Local copies of S3 objects that each host keeps."
+    )
     dask_scheduler: str = Field("", description="Address of a Dask scheduler to train on.")
     allowed_hosts: str = Field(
-        "", description="Comma-separated `Host` names to answer to, besides loopback's."
+        "", description="Comma-separated `Host` names to answer to. An outside name makes keys required."
     )
     cors_origins: str = Field(
         "", description="Comma-separated origins whose pages may call the service."
@@ -45,6 +48,9 @@ class Settings(BaseSettings):
     finished_jobs_kept: int = Field(10_000, ge=1, description="Older finished jobs are dropped.")
     max_upload_bytes: int = Field(16_384 * MEGABYTE, ge=1, description="Largest dataset upload.")
     max_request_bytes: int = Field(256 * MEGABYTE, ge=1, description="Largest other body.")
+    max_requests_per_second: int = Field(
+        50_000, ge=1, description="Requests of one key to one API process, past which 429 is given."
+    )
     model_cache_bytes: int = Field(
         1024 * MEGABYTE, ge=0, description="Models that each API process holds in memory."
     )
