@@ -13,7 +13,7 @@ from app.arrays import Integers, Mask, Matrix, Vector
 from app.ml.data import Block, Data
 from app.ml.evaluate.splits import inner_folds
 from app.ml.linear import LinearWeights
-from app.ml.optimize.solvers import minimize
+from app.ml.optimize.solvers import minimize, overflow
 from app.ml.probabilities import softmax
 from app.ml.run import Run
 
@@ -27,6 +27,7 @@ _LEAST_SLOPE = 1e-3
 _MOST_STEPS = 50
 _SLOPE_TOLERANCE = 1e-4
 _OFFSET_TOLERANCE = 1e-5
+_LARGEST_SCORE = 1e100
 LEAD = 1e-3
 
 
@@ -142,6 +143,8 @@ def fit_with_slope(
         for part in rows.map(_scored, model, _length(fitted) / _length(model))
     ]
     scores, y, weights = map(np.concatenate, zip(*scored, strict=True))
+    if not np.abs(scores).max() < _LARGEST_SCORE:
+        raise overflow()
     return fitted, fit_slope(scores, y, weights, data.legend.target.positive)
 
 

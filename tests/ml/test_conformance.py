@@ -1,5 +1,6 @@
 """What every algorithm in the registry must do, for every task that it offers."""
 
+import re
 from dataclasses import replace
 from functools import cache
 
@@ -169,28 +170,90 @@ def test_defaults_learn_and_serve_over_http(api, items, name, task):
         )
 
 
+def widened(table):
+    """Eighty more columns, each a noisy view of the others."""
+    random = np.random.default_rng(0)
+    numbers = table.drop(columns="y", errors="ignore").select_dtypes("number").interpolate()
+    views = (numbers / numbers.std()).to_numpy() @ random.normal(size=(numbers.shape[1], 80))
+    return table.join(pd.DataFrame(views + random.normal(0, 0.1, views.shape)).add_prefix("x"))
+
+
+def with_target(table, value, rows=slice(None)):
+    return table.assign(y=table.y.mask(table.index.isin(table.index[rows]), value))
+
+
+def with_huge_column(table):
+    return table.assign(huge=np.where(table.index % 3 == 2, 1e300, 1.5))
+
+
+NUMERIC, LABELLED = ("regression", "recommendation"), ("classification", "anomaly")
+# How each is made, the tasks that it is for (or all), and the words of which a refusal needs one.
 AWKWARD = {
-    "one row": lambda table: table[:1],
-    "three rows": lambda table: table[:3],
-    "one target value": lambda table: table.assign(y=table.y[0]) if "y" in table else table[:2],
-    "useless columns": lambda table: table.assign(same=1, empty=None, twin=table.iloc[:, 0]),
-    "1e300": lambda table: table.assign(huge=np.where(table.index % 7, 1.5, 1e300)),
-    "wide": lambda table: table[:12].join(
-        pd.DataFrame(np.random.default_rng(0).normal(size=(12, 40))).add_prefix("x")
-    ),
+    "one row": (lambda table: table[:1], (), "row|class|value"),
+    "three rows": (lambda table: table[:3], (), "row"),
+    "one target value": (lambda t: with_target(t, t.y[0]), NUMERIC + LABELLED, '"y"'),
+    "a class with one row": (lambda t: with_target(t, "grey", [0]), ("classification",), None),
+    "constant column": (lambda table: table.assign(same=1), (), None),
+    "empty column": (lambda table: table.assign(empty=None), (), None),
+    "duplicate column": (lambda table: table.assign(twin=table.iloc[:, 0]), (), None),
+    "1e300": (with_huge_column, (), "too large"),
+    "1e300 unscaled": (with_huge_column, (), "too (large|far apart)"),
+    "1e300 as the target": (lambda table: table.assign(y=table.y * 1e300), NUMERIC, "large"),
+    "more columns than rows": (widened, (), None),
 }
 
 
-@each_case
-@pytest.mark.parametrize("shape", AWKWARD)
-def test_awkward_tables_get_an_answer_or_a_clear_refusal(api, items, name, task, shape):
-    table = AWKWARD[shape](table_for(task, 60))
-    request = {"dataset": api.upload(table)["id"], "model": fresh_name()}
-    response = api.post("/v1/jobs/train?wait=120", json=request | request_for(name, task, items))
-    problem = response.json()["error"] if response.is_success else response.json()
-    if problem:
-        assert problem["status"] == 422, problem
-        assert shape not in ("useless columns", "wide"), problem
+def assert_right(task, table, answer):
+    """The pattern that `table_for` planted is found, as far as these rows can show it."""
+    found, group = np.array(answer["predictions"]), np.arange(len(table)) % 3
+    enough = len(table) > 3
+    if task in NUMERIC:
+        y, found = (each / table.y.abs().max() for each in (table.y.to_numpy(), found))
+        assert np.sqrt(np.mean((found - y) ** 2)) <= (0.7 if enough else 1.1) * y.std() + 1e-3
+    elif task == "classification":
+        assert np.sum(answer["probabilities"], axis=1) == pytest.approx(1)
+        assert np.mean(found == table.y) > (0.9 if enough else 0.3)
+    elif task == "anomaly":
+        assert np.mean(found == table.y) > (0.96 if enough else 0.6)
+    elif task == "clustering":
+        whole = table.near.notna()
+        assert all(len(set(group[whole & (found == cluster)])) <= 1 for cluster in found)
     else:
-        answer = api.predict(request["model"], table)
-        assert b"null" not in to_json([answer["predictions"], answer.get("probabilities", [])])
+        # The coordinates hold the widest column: a line through them gives it back.
+        coordinates = np.column_stack([found / np.abs(found).max(), np.ones(len(table))])
+        restored = coordinates @ np.linalg.lstsq(coordinates, table.far)[0]
+        assert np.std(restored - table.far) < 0.2 * np.std(table.far)
+
+
+@pytest.fixture(scope="module")
+def awkward(api):
+    @cache
+    def uploaded(task, shape):
+        table = AWKWARD[shape][0](table_for(task, 60))
+        return table, api.upload(table)["id"]
+
+    return uploaded
+
+
+@pytest.mark.parametrize(
+    ("name", "task", "shape"),
+    [
+        (name, task, shape)
+        for name, task in CASES
+        for shape, (_, tasks, _) in AWKWARD.items()
+        if task in tasks or not tasks
+    ],
+)
+def test_awkward_tables_get_a_right_answer_or_a_clear_refusal(
+    api, items, awkward, name, task, shape
+):
+    (table, dataset), cause = awkward(task, shape), AWKWARD[shape][2]
+    request = {"dataset": dataset, "model": fresh_name()} | request_for(name, task, items)
+    request |= {"prepare": {"scale": "none"}} if "unscaled" in shape else {}
+    response = api.post("/v1/jobs/train?wait=120", json=request)
+    if problem := response.json()["error"] if response.is_success else response.json():
+        assert problem["status"] == 422, problem
+        assert cause, problem
+        assert re.search(cause, problem["detail"]), problem
+    else:
+        assert_right(task, table, api.predict(request["model"], table))
