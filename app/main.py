@@ -14,6 +14,8 @@ from pydantic import ValidationError
 from starlette.datastructures import State
 from starlette.exceptions import HTTPException
 
+from app.access import endpoints as access
+from app.access.gate import guarded
 from app.console import endpoints as console
 from app.datasets import endpoints as datasets
 from app.errors import FitserveError
@@ -46,6 +48,8 @@ From a file to a prediction in three calls, each with a working example under **
 1. `POST /v1/datasets` with the name `houses`.
 2. `POST /v1/jobs/train`, which has an example for each algorithm.
 3. `POST /v1/models/house-price/predict`.
+
+If the service needs a key, press **Authorize** first.
 """
 _ROUTERS = [
     datasets.router,
@@ -62,6 +66,7 @@ _ROUTERS = [
     kserve.router,
     mlflow.router,
     gallery.router,
+    access.router,
     operations.router,
     console.router,
 ]
@@ -89,10 +94,10 @@ def build_api(settings: Settings) -> FastAPI:
         title="fitserve",
         version=version("fitserve"),
         description=_INTRODUCTION,
+        docs_url=None,
         redoc_url=None,
         lifespan=_lifespan,
         generate_unique_id_function=lambda route: route.name,
-        swagger_ui_parameters={"validatorUrl": None, "defaultModelsExpandDepth": 0},
     )
     # Starlette's own state finds each attribute only after a failed look-up, on every request.
     app.state = cast(State, SimpleNamespace())
@@ -113,4 +118,4 @@ def create_app() -> Observed:
     settings = Settings()
     configure_logs(settings.log_level)
     api = build_api(settings)
-    return Observed(Front(api, settings), api.state.request_counts)
+    return Observed(guarded(Front(api, settings), api), api.state.request_counts)

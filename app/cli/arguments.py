@@ -36,6 +36,7 @@ _READ_OPTIONS = "format|separator|decimal|dates|header|skip|encoding|sheet|varia
 _FLAG_HINTS = {
     rf"[ `]({_READ_OPTIONS})[=`]": "A file's options go in --read NAME=VALUE.",
     " force=true": "Here, that is --force.",
+    "Authorization: Bearer": "Here, the key goes in FITSERVE_API_KEY.",
 }
 
 

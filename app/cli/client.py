@@ -38,6 +38,13 @@ def size_of(file: BinaryIO) -> int | None:
     return os.fstat(file.fileno()).st_size if file.seekable() else None
 
 
+def _authorization() -> dict[str, str]:
+    key = os.environ.get("FITSERVE_API_KEY", "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise Failure("FITSERVE_API_KEY holds more than a key. Copy the key again.")
+    return {"Authorization": f"Bearer {key}"} if key else {}
+
+
 class Client:
     def __init__(self) -> None:
         given = os.environ.get("FITSERVE_URL") or DEFAULT_URL
@@ -49,7 +56,9 @@ class Client:
         is_local = url.host in _LOOPBACK
         self.identity = f"localhost:{url.port}{url.path}" if is_local else self.url
         # A proxy cannot reach this machine's loopback.
-        self._http = httpx.Client(base_url=url, timeout=_TIMEOUT, trust_env=not is_local)
+        self._http = httpx.Client(
+            base_url=url, headers=_authorization(), timeout=_TIMEOUT, trust_env=not is_local
+        )
 
     def call(self, method: str, path: str, key: str | None = None, **request: Any) -> Document:
         headers = {"Idempotency-Key": key} if key else {}

@@ -18,6 +18,7 @@ from app.cli.arguments import (
     pairs,
     request_of,
 )
+from app.cli.keys import keys
 from app.cli.running import connected, report
 from app.cli.terminal import progress_bar, remark, say
 
@@ -27,9 +28,11 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["--help", "-h"]},
-    epilog="Client commands call the service at FITSERVE_URL, by default http://127.0.0.1:8000.",
+    epilog="Client commands call the service at FITSERVE_URL, by default http://127.0.0.1:8000, "
+    "with the key in FITSERVE_API_KEY if it needs one.",
 )
 cli.add_typer(local.commands)
+cli.add_typer(keys, name="keys")
 
 
 def _show_version(wanted: bool) -> None:

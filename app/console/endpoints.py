@@ -5,9 +5,11 @@ from pathlib import Path
 from fastapi import APIRouter, Response
 from starlette.exceptions import HTTPException
 
+from app.console import reference
 from app.console.sample import sample_csv
 
 router = APIRouter(include_in_schema=False)
+router.include_router(reference.router)
 
 _FILES = {path.name: path for path in (Path(__file__).parent / "static").iterdir()}
 _MEDIA_TYPES = {
@@ -30,11 +32,7 @@ _POLICY = [
     "require-trusted-types-for 'script'",
     "trusted-types 'none'",
 ]
-_HEADERS = {
-    "Content-Security-Policy": "; ".join(_POLICY),
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-cache",
-}
+_HEADERS = {"Content-Security-Policy": "; ".join(_POLICY), "Cache-Control": "no-cache"}
 
 
 @router.get("/")

@@ -14,6 +14,7 @@ from app.online import journal
 from app.storage.database import bare
 from app.storage.schema import versions
 from app.storage.store import Store
+from app.storage.sweep import adding
 from app.web.idempotency import RequestKey, once
 
 # What only the instance that holds a version may say of it.
@@ -74,5 +75,5 @@ def import_bundle(store: Store, name: str, packed: bytes, key: RequestKey | None
             version = version._replace(live=manifest.live)
         return models.describe(connection, version)
 
-    with store.database.write() as connection:
+    with adding(store, content.blob) as connection:
         return once(connection, store.settings, key, add)

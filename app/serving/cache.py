@@ -13,6 +13,7 @@ from app.models.readers import refuse_reader
 from app.models.references import Version, resolve
 from app.models.service import read_content
 from app.storage.store import Store
+from app.web.turns import OncePerTurn
 
 Model = TypeVar("Model")
 _Opener = Callable[[Version, bytes], Any]
@@ -28,17 +29,10 @@ class ModelCache:
         self._store = store
         self._held: OrderedDict[str, tuple[Any, int]] = OrderedDict()
         self._loading: dict[str, asyncio.Task[Any]] = {}
-        self._resolved: dict[str, Version] = {}
+        self._resolved = OncePerTurn[str, Version](lambda name: resolve(store.database.raw(), name))
 
     def resolve(self, reference: str) -> Version:
-        """One read serves all that was ready to run before it, and so was sent before it.
-
-        A request that arrives later is queued behind the call that forgets the answer.
-        """
-        if (version := self._resolved.get(reference)) is None:
-            asyncio.get_running_loop().call_soon(self._resolved.pop, reference, None)
-            version = self._resolved[reference] = resolve(self._store.database.raw(), reference)
-        return version
+        return self._resolved[reference]
 
     def get(self, version: Version) -> Awaitable[FittedModel[Any]]:
         refuse_reader(version)

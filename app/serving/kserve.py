@@ -23,8 +23,10 @@ from app.serving.protocols import rows_of_columns, sized, status_of
 from app.storage.encoding import to_json
 from app.tables.raw import name_key
 from app.tables.table import Column, Label, Schema
+from app.web.caller import caller
 from app.web.examples import HOUSE
 from app.web.front import hot
+from app.web.limits import check_json_size
 from app.web.problems import REWORDINGS
 from app.web.responses import Json
 from app.web.rows import RowsBody
@@ -89,6 +91,7 @@ async def v2_infer(model: Reference, request: Request) -> Response:
     if request.headers.get("content-encoding", "identity") != "identity":
         limit = request.app.state.settings.max_request_bytes
         content = await run_in_threadpool(tensors.inflated, content, limit)
+        await run_in_threadpool(check_json_size, content)
     inference, inputs = await sized(content, partial(tensors.decode, content, request.headers))
     matrix = (
         None if inference.given.content_type == "pd" else await _matrix(request, version, inputs)
@@ -246,7 +249,8 @@ def v2_repository_index(store: CurrentStore) -> Json:
     """Every version of every model. All are ready, since each loads on first use."""
     found = store.database.raw().execute("SELECT model, number FROM versions ORDER BY 1, 2")
     state = {"state": "READY", "reason": ""}
-    return Json([{"name": name, "version": str(number)} | state for name, number in found])
+    seen = [(name, number) for name, number in found if caller.get().sees_model(name)]
+    return Json([{"name": name, "version": str(number)} | state for name, number in seen])
 
 
 @router.post("/repository/models/{model}/load", response_model=schemas.ModelReadiness)

@@ -42,6 +42,7 @@ _MEDIA_TYPE = re.compile(
     r'(?:application/json|(?P<csv>text/csv|application/csv))\s*(?:;\s*charset="?utf-8"?)?', re.I
 )
 _ERROR_CODES = {
+    401: "UNAUTHENTICATED",
     403: "PERMISSION_DENIED",
     404: "RESOURCE_DOES_NOT_EXIST",
     429: "REQUEST_LIMIT_EXCEEDED",

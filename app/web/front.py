@@ -1,23 +1,26 @@
-"""What every request passes first: who may call, how much they may send, and the hot routes."""
+"""What stands before the router: limits on bodies, the hot routes, and safe headers."""
 
 import gc
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from urllib.parse import urlsplit
 
 from fastapi import FastAPI, Request, Response
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Scope, Send
 
-from app.errors import Forbidden, TooLarge
-from app.settings import MEGABYTE, Settings
+from app.settings import Settings
+from app.web.limits import SMALL_BODY_BYTES, Bodies, MeteredBody
 from app.web.problems import problem_response
 
 HotEndpoint = Callable[[str, Request], Awaitable[Response]]
 
 _MODELS = "/v1/models"
-_UPLOADS = "/v1/datasets"
-_LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
+# A plot or a download holds users' text, and may be opened as a page. Pages set their own policy.
+_SAFE_HEADERS = {
+    b"x-content-type-options": b"nosniff",
+    b"content-security-policy": b"default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
+    b"frame-ancestors 'none'; sandbox allow-downloads",
+}
 # More than the requests in flight hold, which die by themselves.
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 _hot_endpoints: dict[tuple[str, str, str], HotEndpoint] = {}
@@ -50,71 +53,47 @@ class Front:
     def __init__(self, app: FastAPI, settings: Settings) -> None:
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         self._app = app
-        self._settings = settings
-        names = [*_LOOPBACK_NAMES, settings.host, *settings.allowed_hosts.split(",")]
-        self._hosts = {name.strip().lower().encode() for name in names if name.strip()}
+        self._bodies = Bodies(settings)
+        self._small_bytes = min(
+            SMALL_BODY_BYTES, settings.max_request_bytes, settings.max_upload_bytes
+        )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         scope["app"] = self._app
-        headers = dict(scope["headers"])
+        headers, metered = dict(scope["headers"]), None
         try:
-            self._check_caller(headers)
-            receive = self._limited(scope["path"], headers, receive)
+            size = int(headers.get(b"content-length", 0))
+            if size > self._small_bytes or b"transfer-encoding" in headers:
+                receive = metered = MeteredBody(self._bodies, scope["path"], receive)
+                metered.check_size(size)
             model_path, _, action = scope["path"].rpartition("/")
             prefix, _, model = model_path.rpartition("/")
-            endpoint = _hot_endpoints.get((scope["method"], prefix, action))
-            if endpoint:
+            if endpoint := _hot_endpoints.get((scope["method"], prefix, action)):
                 scope["hot_route"] = f"{prefix}/{{model}}/{action}"
-            response = await endpoint(model, _HotRequest(scope, receive)) if endpoint else None
+                response = await endpoint(model, _HotRequest(scope, receive))
+            else:
+                return await self._route(scope, headers, receive, send)
         except Exception as error:
             response = await problem_response(Request(scope), error)
-        if response:
-            return await response(scope, receive, send)
+        finally:
+            if metered:
+                metered.release()
+        return await response(scope, receive, send)
+
+    async def _route(
+        self, scope: Scope, headers: dict[bytes, bytes], receive: Receive, send: Send
+    ) -> None:
         # `curl -d` calls its JSON a form. Only a multipart body needs its declared type.
         if not headers.get(b"content-type", b"").startswith(b"multipart/"):
             scope["headers"] = list((headers | {b"content-type": b"application/json"}).items())
+
+        def sending(message: Message) -> Awaitable[None]:
+            if "status" in message:
+                message["headers"] = list((_SAFE_HEADERS | dict(message["headers"])).items())
+            return send(message)
+
         # Starlette raises again what it has answered, which would cost the caller its connection.
         with suppress(Exception):
-            await self._app(scope, receive, send)
-        return None
-
-    def _check_caller(self, headers: dict[bytes, bytes]) -> None:
-        """Keeps out web pages, which can aim the user's browser at a loopback port."""
-        host = headers.get(b"host", b"").lower()
-        if host not in self._hosts and host.rpartition(b":")[0] not in self._hosts:
-            raise Forbidden(
-                "This service does not answer to that Host. Use localhost, "
-                "or list the name in FITSERVE_ALLOWED_HOSTS."
-            )
-        if b"origin" in headers and urlsplit(headers[b"origin"].lower()).netloc != host:
-            raise Forbidden(
-                "Pages of other sites may not call this service. Call it from a server."
-            )
-
-    def _limited(self, path: str, headers: dict[bytes, bytes], receive: Receive) -> Receive:
-        setting = "max_upload_bytes" if path == _UPLOADS else "max_request_bytes"
-        limit = getattr(self._settings, setting)
-        if b"content-length" in headers:
-            if int(headers[b"content-length"]) > limit:
-                raise _too_large(setting, limit)
-            return receive
-        received = 0
-
-        async def counting() -> Message:
-            nonlocal received
-            message = await receive()
-            received += len(message.get("body", b""))
-            if received > limit:
-                raise _too_large(setting, limit)
-            return message
-
-        return counting
-
-
-def _too_large(setting: str, limit: int) -> TooLarge:
-    return TooLarge(
-        f"The body is over the limit of {limit / MEGABYTE:.4g} MB. "
-        f"Send less at once, or raise FITSERVE_{setting.upper()}."
-    )
+            await self._app(scope, receive, sending)

@@ -12,6 +12,7 @@ from sqlalchemy import Connection, delete, insert, select
 from app.errors import InvalidInput
 from app.settings import Settings
 from app.storage.schema import idempotency_keys as keys
+from app.web.caller import caller
 
 Answer = TypeVar("Answer")
 LONGEST_KEY = 255
@@ -38,7 +39,9 @@ def request_key(request: Request, key: str | None, content: bytes) -> RequestKey
     if len(key) > LONGEST_KEY:
         raise InvalidInput(f"An Idempotency-Key has at most {LONGEST_KEY} characters.")
     digest = hashlib.sha256(request.scope["path"].encode() + b"\0" + content)
-    return RequestKey(key, digest.hexdigest())
+    # Each API key has its own, so that none can fetch or block another's answer.
+    holder = caller.get().key_id
+    return RequestKey(f"{holder} {key}" if holder else key, digest.hexdigest())
 
 
 def earlier_answer(connection: Connection, settings: Settings, key: RequestKey | None) -> Any:

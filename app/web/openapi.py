@@ -8,6 +8,11 @@ from fastapi import FastAPI
 from app.web.problems import MEDIA_TYPE, Problem
 
 FILE_SCHEMA = {"type": "string", "format": "binary"}
+_KEY_SCHEME = {
+    "type": "http",
+    "scheme": "bearer",
+    "description": "Needed unless the service is called directly on loopback.",
+}
 
 
 def rows_body(rows: list[Any], **fields: dict[str, Any]) -> dict[str, Any]:
@@ -47,6 +52,9 @@ def document_problems(app: FastAPI) -> None:
         _defaults_in_words(schemas)
         for unused in ("HTTPValidationError", "ValidationError"):
             schemas.pop(unused, None)
+        document["components"]["securitySchemes"] = {"key": _KEY_SCHEME}
+        # The empty choice stands for loopback, where no key is needed.
+        document["security"] = [{"key": []}, {}]
         content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
         for path in document["paths"].values():
             for operation in path.values():

@@ -12,6 +12,8 @@ from app.storage.encoding import to_json
 
 Item = TypeVar("Item")
 CURSOR_PATTERN = r"^[0-9]{1,18}$"
+_PAST_ANY_CURSOR = 10**18
+_LONGEST_PAGE = 1000
 
 
 class Json(Response):
@@ -30,7 +32,7 @@ class Page(BaseModel, Generic[Item]):
 
 @dataclass
 class _Paging:
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100
+    limit: Annotated[int, Query(ge=1, le=_LONGEST_PAGE)] = 100
     cursor: Annotated[str | None, Query(pattern=CURSOR_PATTERN)] = None
 
     def newest_first(
@@ -39,10 +41,17 @@ class _Paging:
         query: Select[Any],
         position: ColumnElement[int],
         describe: Callable[[Row[Any]], object],
+        visible: Callable[[Row[Any]], bool] = lambda row: True,
     ) -> Json:
-        if self.cursor:
-            query = query.where(position < int(self.cursor))
-        rows = connection.execute(query.order_by(position.desc()).limit(self.limit + 1)).all()
+        rows: list[Row[Any]] = []
+        before, batch_size = int(self.cursor or _PAST_ANY_CURSOR), self.limit + 1
+        while len(rows) <= self.limit:
+            older = query.where(position < before).order_by(position.desc()).limit(batch_size)
+            batch = connection.execute(older).all()
+            rows += filter(visible, batch)
+            if len(batch) < batch_size:
+                break
+            before, batch_size = batch[-1]._mapping[position], _LONGEST_PAGE
         shown = rows[: self.limit]
         cursor = str(shown[-1]._mapping[position]) if len(rows) > self.limit else None
         return Json({"items": [describe(row) for row in shown], "next_cursor": cursor})

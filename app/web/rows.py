@@ -11,6 +11,7 @@ from starlette.datastructures import FormData, UploadFile
 
 from app.errors import InvalidInput, did_you_mean
 from app.tables.options import ReadOptions
+from app.web.limits import check_json_size
 
 # Work on a larger body would hold up the event loop.
 MOST_INLINE_BYTES = 16_384
@@ -40,6 +41,7 @@ async def receive_rows(
     if content.startswith(b"--") and "multipart/" in request.headers.get("content-type", ""):
         async with request.form() as form:
             content = await only_file(form).read()
+        await run_in_threadpool(check_json_size, content)
     query = _query(request, fields, options) if request.scope["query_string"] else {}
     if len(content) <= MOST_INLINE_BYTES:
         return _parse(content, query, fields)

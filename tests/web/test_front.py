@@ -1,19 +1,4 @@
-import pytest
-
-from tests.support.service import Service, ok, refusal
-
-
-@pytest.mark.parametrize(
-    "headers",
-    [{"Host": "pages.example"}, {"Origin": "https://pages.example"}, {"Origin": "null"}],
-)
-@pytest.mark.parametrize("path", ["/v1/datasets", "/v1/models/any/predict"])
-def test_a_web_page_cannot_drive_the_service(api, path, headers):
-    assert refusal(api.post(path, content="a\n1\n", headers=headers), 403)
-
-
-def test_its_own_pages_can(api):
-    assert ok(api.get("/v1/datasets", headers={"Origin": str(api.base_url).rstrip("/")}))
+from tests.support.service import Service, refusal
 
 
 def test_every_error_is_a_problem_document(api):

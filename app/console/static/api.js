@@ -1,6 +1,8 @@
 // Every call to the service. A request is {method, path, query} and at most one body: `json`,
 // a `file`, or a `source`, which is another request whose answer is passed on.
 
+import { currentKey, replaceKey } from "./key.js";
+
 class Problem extends Error {
   constructor(detail, status) {
     super(detail);
@@ -26,10 +28,12 @@ async function send(request, signal) {
   const body = request.source
     ? await download(request.source)
     : (request.file ?? JSON.stringify(request.json));
-  const response = await fetch(urlOf(request), { method: request.method, body, signal }).catch(
-    lost,
-  );
+  const key = currentKey();
+  const headers = key ? { Authorization: `Bearer ${key}` } : {};
+  const options = { method: request.method, headers, body, signal };
+  const response = await fetch(urlOf(request), options).catch(lost);
   if (response.ok) return response;
+  if (response.status === 401) return replaceKey(key).then(() => send(request, signal));
   // A proxy in between may answer with something other than a problem document.
   const { detail } = await response.json().catch(() => ({}));
   throw new Problem(detail ?? `The service answered ${response.status}.`, response.status);

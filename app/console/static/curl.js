@@ -2,6 +2,7 @@
 
 import { urlOf } from "./api.js";
 import { h } from "./dom.js";
+import { currentKey } from "./key.js";
 
 function quote(word) {
   return /^[\w@%+:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
@@ -18,7 +19,9 @@ function jsonText(body) {
 
 function command(request) {
   const { method = "GET", json, file, source } = request;
-  const url = quote(urlOf(request));
+  // The key stays off the screen: the shell fills it in.
+  const header = currentKey() ? ' -H "Authorization: Bearer $FITSERVE_API_KEY"' : "";
+  const url = quote(urlOf(request)) + header;
   if (source) return `${command(source)} |\n  curl ${url} --data-binary @-`;
   if (file) return `curl ${url} \\\n  --data-binary ${quote(`@./${file.name}`)}`;
   const flag = method === (json ? "POST" : "GET") ? "" : `-X ${method} `;

@@ -81,11 +81,17 @@ function welcome() {
   ];
 }
 
+/** A key that may only predict or learn still has its models to show. */
+function outOfScope(error) {
+  if (error.status !== 403) throw error;
+  return hint(error.message);
+}
+
 export async function homeView({ signal }) {
   const [models, datasets, jobs] = await Promise.all([
     listing("Models", "v1/models", MODEL_COLUMNS, signal),
-    listing("Datasets", "v1/datasets", DATASET_COLUMNS, signal),
-    listing("Jobs", "v1/jobs", JOB_COLUMNS, signal),
+    listing("Datasets", "v1/datasets", DATASET_COLUMNS, signal).catch(outOfScope),
+    listing("Jobs", "v1/jobs", JOB_COLUMNS, signal).catch(outOfScope),
   ]);
   if (!models && !datasets) return welcome();
   return [

@@ -1,0 +1,15 @@
+import pytest
+
+from tests.support.commands import Commands
+from tests.support.keys import bearer, locked_service
+
+
+@pytest.fixture(scope="session")
+def locked(tmp_path_factory):
+    """Two workers that need keys. Its own client is an admin, by a key from the data folder."""
+    folder = tmp_path_factory.mktemp("locked")
+    settings = {"workers": 2, "job_workers": 1, "cors_origins": "https://Shop.example/"}
+    with locked_service(folder / "data", **settings) as service:
+        printed, _ = Commands(service.url, folder).run("keys", "recover", "--data-dir", "data")
+        service.api.headers.update(bearer(printed.strip()))
+        yield service
