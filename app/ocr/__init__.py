@@ -1,0 +1,1 @@
+"""Reading text in images over HTTP, and scoring a reader on labelled images."""
