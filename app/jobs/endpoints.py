@@ -17,6 +17,7 @@ from app.jobs.watch import JobWatch
 from app.storage.encoding import to_json
 from app.storage.schema import jobs
 from app.storage.store import UNFINISHED, Store
+from app.web.caller import caller
 from app.web.idempotency import KeyHeader, RequestKey, earlier_answer, once, request_key
 from app.web.responses import Json, Paging
 from app.web.state import CurrentStore
@@ -47,6 +48,7 @@ Watch = Annotated[JobWatch, Depends(_watch)]
 
 
 def _submit(store: Store, body: JobRequest, key: RequestKey | None) -> str:
+    request = caller.get().job_request(body.model_dump(mode="json", exclude_unset=True))
     with store.database.read() as connection:
         # A repeat must succeed even if its dataset has since been deleted.
         if earlier := earlier_answer(connection, store.settings, key):
@@ -57,10 +59,7 @@ def _submit(store: Store, body: JobRequest, key: RequestKey | None) -> str:
     except NotFound as error:
         # The path is right; it is the body that is at fault.
         raise InvalidInput(error.detail) from error
-    request, limit = (
-        body.model_dump(mode="json", exclude_unset=True),
-        store.settings.max_queued_jobs,
-    )
+    limit = store.settings.max_queued_jobs
     with store.database.write() as connection:
         job_id = once(
             connection,
@@ -104,7 +103,13 @@ def list_jobs(store: CurrentStore, paging: Paging, status: Status | None = None)
     """Newest first."""
     query = select(jobs).where(jobs.c.status == status) if status else select(jobs)
     with store.database.read() as connection:
-        return paging.newest_first(connection, query, jobs.c.position, queue.describe)
+        return paging.newest_first(
+            connection,
+            query,
+            jobs.c.position,
+            queue.describe,
+            visible=lambda row: caller.get().sees_job(row.request),
+        )
 
 
 @router.get("/{job_id}", response_model=AnyJob, responses=_not_ended(AnyJob))
@@ -126,14 +131,18 @@ def _existing_job(job_id: str, store: CurrentStore) -> str:
 async def follow_job(
     job_id: Annotated[str, Depends(_existing_job)], watch: Watch
 ) -> AsyncIterator[ServerSentEvent]:
-    """`progress` events with `status`, `progress` and `cost`, then one `end` with the whole job."""
+    """`progress` events with `status`, `progress` and `cost`, then one `end` with the whole job.
+
+    A stream that closes with no `end` means that the service is stopping: open it again.
+    """
     sent = None
     async for job in watch.follow(job_id, math.inf):
         state = {"status": job.status, "progress": job.progress, "cost": job.cost}
         if state != sent:
             yield ServerSentEvent(event="progress", raw_data=to_json(state).decode())
         sent = state
-    yield ServerSentEvent(event="end", raw_data=to_json(queue.describe(job)).decode())
+    if job.status not in UNFINISHED:
+        yield ServerSentEvent(event="end", raw_data=to_json(queue.describe(job)).decode())
 
 
 @router.post("/{job_id}/cancel", response_model=AnyJob)

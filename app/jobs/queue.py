@@ -5,23 +5,25 @@ has lost its job cannot change it.
 """
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, select, update
 
-from app.errors import NotFound, Overloaded, problem
+from app.errors import NotFound, Overloaded, Unavailable, problem
 from app.storage.encoding import new_id, timestamp
 from app.storage.schema import jobs
 from app.storage.store import UNFINISHED, Store
 
-LEASE_SECONDS = 15
-_MOST_DEATHS = 3
-_KEPT_DYING = problem(
+# A problem document.
+Failure = dict[str, Any]
+
+_MOST_TRIES = 3
+DIED = problem(
     500,
     "worker_died",
-    f"The job's process died {_MOST_DEATHS} times, most likely for lack of memory. "
-    "Use fewer rows or features, or a machine with more memory.",
+    f"The job's process died {_MOST_TRIES} times. Look in the system's log for what stops it, "
+    "and submit the job again.",
 )
 
 
@@ -76,23 +78,11 @@ def claim(store: Store) -> Attempt | None:
     with store.database.read() as connection:
         if connection.scalar(oldest) is None:
             return None
-    now = time.time()
     start = update(jobs).where(jobs.c.position == oldest.scalar_subquery())
-    start = start.values(
-        status="running",
-        attempt=jobs.c.attempt + 1,
-        lease_until=now + LEASE_SECONDS,
-        started_at=now,
-    )
+    start = start.values(status="running", attempt=jobs.c.attempt + 1, started_at=time.time())
     with store.database.write() as connection:
         row = connection.execute(start.returning(jobs.c.id, jobs.c.attempt)).first()
     return Attempt(*row) if row else None
-
-
-def current_attempts(store: Store) -> set[Attempt]:
-    running = select(jobs.c.id, jobs.c.attempt).where(jobs.c.status == "running")
-    with store.database.read() as connection:
-        return {Attempt(*row) for row in connection.execute(running)}
 
 
 def report(store: Store, attempt: Attempt, progress: float, cost: float | None) -> bool:
@@ -106,36 +96,40 @@ def report(store: Store, attempt: Attempt, progress: float, cost: float | None) 
 
 def succeed(
     store: Store, attempt: Attempt, commit: Callable[[Connection], object], cost: float | None
-) -> None:
+) -> bool:
+    """False, with nothing committed, if the job is no longer this attempt's."""
     with store.database.write() as connection:
-        if connection.scalar(select(jobs.c.id).where(attempt.is_current())):
+        if held := bool(connection.scalar(select(jobs.c.id).where(attempt.is_current()))):
             result = commit(connection)
             _end(
                 connection, attempt.is_current(), "succeeded", result=result, progress=1, cost=cost
             )
     store.job_changes.send()
+    return held
 
 
-def fail(store: Store, attempt: Attempt, error: dict[str, Any]) -> None:
+def fail(store: Store, attempt: Attempt, failure: Failure) -> None:
+    """A failure that may pass, such as a restart of the database, puts the job back in line."""
     with store.database.write() as connection:
-        _end(connection, attempt.is_current(), "failed", error=error)
+        if failure == DIED or failure["status"] == Unavailable.status:
+            _retry(connection, attempt.is_current(), failure)
+        else:
+            _end(connection, attempt.is_current(), "failed", error=failure)
     store.job_changes.send()
 
 
-def give_back(store: Store, attempt: Attempt, died: bool) -> None:
+def give_back(store: Store, attempt: Attempt) -> None:
+    """Its runner is stopping, which is not held against the job."""
     with store.database.write() as connection:
-        _retry(connection, attempt.is_current(), died)
+        _requeue(connection, attempt.is_current())
     store.job_changes.send()
 
 
-def keep_up(store: Store, held: Collection[Attempt]) -> None:
-    """Renew these leases, and take back the jobs of runners that have not renewed theirs."""
-    now = time.time()
+def take_back(store: Store, attempt: Attempt, lease: float | None) -> None:
+    """Unless its runner has renewed the lease after all."""
     with store.database.write() as connection:
-        for attempt in held:
-            renewal = update(jobs).where(attempt.is_current())
-            connection.execute(renewal.values(lease_until=now + LEASE_SECONDS))
-        _retry(connection, (jobs.c.status == "running") & (jobs.c.lease_until < now), died=True)
+        _retry(connection, attempt.is_current() & (jobs.c.lease_until == lease), DIED)
+    store.job_changes.send()
 
 
 def forget_old(store: Store) -> None:
@@ -146,10 +140,14 @@ def forget_old(store: Store) -> None:
         connection.execute(delete(jobs).where(jobs.c.position.in_(old)))
 
 
-def _retry(connection: Connection, which: ColumnElement[bool], died: bool) -> None:
-    deaths = jobs.c.deaths + int(died)
-    _end(connection, which & (deaths >= _MOST_DEATHS), "failed", error=_KEPT_DYING)
-    again = update(jobs).where(which).values(status="queued", progress=0, cost=None, deaths=deaths)
+def _retry(connection: Connection, which: ColumnElement[bool], failure: Failure) -> None:
+    deaths = jobs.c.deaths + 1
+    _end(connection, which & (deaths >= _MOST_TRIES), "failed", error=failure)
+    _requeue(connection, which, deaths=deaths)
+
+
+def _requeue(connection: Connection, which: ColumnElement[bool], **fields: Any) -> None:
+    again = update(jobs).where(which).values(status="queued", progress=0, cost=None, **fields)
     connection.execute(again)
 
 

@@ -4,7 +4,10 @@ import gc
 import os
 import signal
 import time
+from contextlib import suppress
 from functools import cache
+from multiprocessing.connection import Connection
+from pathlib import Path
 
 from app.jobs import queue
 from app.jobs.contract import Inputs
@@ -13,6 +16,7 @@ from app.lifetime import exit_with_parent
 from app.ml.optimize.losses import SQUARED, pointwise
 from app.ml.run import Run
 from app.ml.threads import parallel
+from app.operations.logs import configure_logs, job_id
 from app.settings import Settings
 from app.storage.store import Store
 from app.web.problems import problem_of
@@ -20,6 +24,9 @@ from app.web.problems import problem_of
 _SECONDS_BETWEEN_REPORTS = 0.2
 # Predictions go first when the cores are busy.
 _NICENESS = 5
+# When the machine's memory runs out, Linux is to stop a job, and not the API.
+_OUT_OF_MEMORY_RANK = Path("/proc/self/oom_score_adj")
+_KILL_FIRST = "1000"
 
 
 class _Withdrawn(BaseException):
@@ -39,35 +46,51 @@ class _Reporter:
         self._progress = max(self._progress, progress)
         self.cost = self.cost if cost is None else float(cost)
         if time.monotonic() - self._reported_at >= _SECONDS_BETWEEN_REPORTS:
-            if not queue.report(self._store, self._attempt, self._progress, self.cost):
-                raise _Withdrawn
+            # Hours of work must not be lost to a moment in which progress cannot be written.
+            with suppress(Exception):
+                if not queue.report(self._store, self._attempt, self._progress, self.cost):
+                    raise _Withdrawn
             self._reported_at = time.monotonic()
 
 
-_store_of = cache(Store)
+def serve(settings: Settings, runner: Connection) -> None:
+    """Say when ready, then answer each attempt with its failure, if any."""
+    _start(settings)
+    store_of = cache(Store)
+    with suppress(EOFError, BrokenPipeError, ConnectionResetError):
+        runner.send(None)
+        while True:
+            attempt = runner.recv()
+            job_id.set(attempt.job_id)
+            try:
+                _work(store_of(settings), attempt)
+                runner.send(None)
+            except Exception as error:
+                runner.send(problem_of(error))
 
 
-def start() -> None:
+def _start(settings: Settings) -> None:
     exit_with_parent()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    configure_logs(settings.log_level)
+    # A terminal or an init system signals every process, but stopping is the runner's to do.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.SIG_IGN)
     os.nice(_NICENESS)
-
-
-def warm_up() -> None:
-    """Load Numba and SciPy before the first job has to."""
+    with suppress(OSError):
+        _OUT_OF_MEMORY_RANK.write_text(_KILL_FIRST)
+    # Load Numba and SciPy before the first job has to.
     list(parallel(lambda score: pointwise(SQUARED, 0.0, score), [0.0]))
     # Their objects never die, and compiling a kernel would scan them again and again.
     gc.freeze()
 
 
-def work(settings: Settings, attempt: queue.Attempt) -> None:
-    store = _store_of(settings)
-    job, reporter = queue.find(store, attempt.job_id), _Reporter(store, attempt)
+def _work(store: Store, attempt: queue.Attempt) -> None:
+    job, reporter, succeeded = queue.find(store, attempt.job_id), _Reporter(store, attempt), False
     try:
-        request = KINDS[job.kind].model_validate(job.request)
-        commit = request.run(Inputs(store, job.inputs), Run(listener=reporter))
-        queue.succeed(store, attempt, commit, reporter.cost)
-    except _Withdrawn:
-        pass
-    except Exception as error:
-        queue.fail(store, attempt, problem_of(error))
+        with suppress(_Withdrawn):
+            request = KINDS[job.kind].model_validate(job.request)
+            commit = request.run(Inputs(store, job.inputs), Run(listener=reporter))
+            succeeded = queue.succeed(store, attempt, commit, reporter.cost)
+    finally:
+        if not succeeded:
+            store.writers.retire()

@@ -1,0 +1,61 @@
+"""Removes the files that no table's `blob` column names."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqlalchemy import Connection, column, inspect, select, table
+
+from app.settings import DAY
+from app.storage.schema import metadata
+from app.storage.store import Store
+
+# No write of a blob is this far apart from the commit of its row.
+_ORPHAN_SECONDS = 3600
+# S3 dates an object from the start of its upload, and by a clock of its own.
+_SHARED_ORPHAN_SECONDS = DAY
+
+
+@contextmanager
+def adding(store: Store, blob: str | None) -> Iterator[Connection]:
+    """A write that may name this new blob. If it does not, the blob goes."""
+    try:
+        with store.database.write() as connection:
+            yield connection
+    finally:
+        if blob and not _is_named(store, blob):
+            store.blobs.delete(blob)
+
+
+def sweep(store: Store, thorough: bool = False) -> None:
+    """Those of this host's dead processes, and if `thorough`, old ones from anywhere."""
+    with store.writers.ended() as tokens:
+        if not (tokens or thorough):
+            return
+        age = _SHARED_ORPHAN_SECONDS if store.settings.storage_url else _ORPHAN_SECONDS
+        old = time.time() - age
+        loose = {
+            name
+            for name, modified in store.blobs.listing()
+            if name.startswith(tokens) or (thorough and modified < old)
+        }
+        # As a writer, so that a commit that outlived its process has landed.
+        with store.database.write() as connection:
+            loose -= named_blobs(connection)
+        for name in loose:
+            store.blobs.delete(name)
+
+
+def named_blobs(connection: Connection) -> set[str]:
+    """It asks the database for its tables, since this process may not have imported them all."""
+    named: set[str] = set()
+    for (_, name), columns in inspect(connection).get_multi_columns().items():
+        if any(each["name"] == "blob" for each in columns):
+            named.update(filter(None, connection.scalars(select(table(name, column("blob"))))))
+    return named
+
+
+def _is_named(store: Store, blob: str) -> bool:
+    columns = [each.c.blob for each in metadata.tables.values() if "blob" in each.c]
+    with store.database.write() as connection:
+        return any(connection.scalar(select(each).where(each == blob)) for each in columns)
