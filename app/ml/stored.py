@@ -56,24 +56,36 @@ def dump(value: Stored) -> bytes:
 
 def load(kind: type[T], content: bytes) -> T:
     try:
-        with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
 
             def decode(part: dict[str, Any]) -> Array | dict[str, Any]:
                 if "$array" in part:
-                    part = arrays[part["$array"]]
+                    part = _read_array(archive, part["$array"])
                 elif "$sparse" in part:
                     part = scipy.sparse.csr_array(tuple(part["$sparse"]), shape=part["shape"])
                 return part
 
-            structure = json.loads(arrays["structure"].tobytes(), object_hook=decode)
+            structure = json.loads(_read_array(archive, "structure").tobytes(), object_hook=decode)
         if structure["format"] > FORMAT_VERSION:
             raise Damaged(
                 "This model was stored by a newer release of fitserve. Upgrade to use it."
             )
         value: T = _adapter(kind).validate_python(structure["value"])  # type: ignore[arg-type]
-    except (ValueError, KeyError, EOFError, OSError, zipfile.BadZipFile) as error:
+    except (Damaged, MemoryError):
+        raise
+    except Exception as error:
+        # Damaged bytes can fail in any of the ways that zip, NumPy and JSON have.
         raise Damaged("The stored model is damaged. Restore it or train it again.") from error
     return value
+
+
+def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
+    with archive.open(f"{name}.npy") as member:
+        array: Array = np.lib.format.read_array(member, allow_pickle=False)
+        # A member's checksum is tested at its end, which a damaged shape would stop short of.
+        if member.read(1):
+            raise ValueError("The array is shorter than its member")
+    return array
 
 
 @cache

@@ -12,6 +12,7 @@ from app.models.schemas import History, ListedVersion, ModelVersion
 from app.storage.database import bare
 from app.storage.schema import models, versions
 from app.storage.store import Store
+from app.web.caller import caller
 from app.web.responses import Json, Page, Paging
 from app.web.state import CurrentStore
 
@@ -29,7 +30,11 @@ def list_models(store: CurrentStore, paging: Paging) -> Json:
     """For each model, newest first, the version that its bare name stands for."""
     with store.database.read() as connection:
         return paging.newest_first(
-            connection, select(models), models.c.position, lambda row: _listed(connection, row.name)
+            connection,
+            select(models),
+            models.c.position,
+            lambda row: _listed(connection, row.name),
+            visible=lambda row: caller.get().sees_model(row.name),
         )
 
 

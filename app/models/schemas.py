@@ -5,6 +5,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from app.ml.legend import Task
 from app.models.metrics import SplitMetrics
+from app.models.readers import ReadingTask
 from app.tables.table import Label
 
 
@@ -17,7 +18,7 @@ class ListedVersion(BaseModel):
     aliases: list[str]
     created_at: datetime
     algorithm: dict[str, Any] = Field(description="Its name and every setting.")
-    task: Task
+    task: Task | ReadingTask
     features: list[str] = Field(description="The columns that a row needs, in list order.")
     target: str | None
     classes: list[Label] | None

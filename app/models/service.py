@@ -1,19 +1,21 @@
 """Adding, reading and deleting model versions."""
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Row, delete, func, insert, select, update
+from sqlalchemy import Connection, Row, Select, delete, func, insert, select, update
 
-from app.errors import Conflict, NotFound, quoted
+from app.errors import Conflict, Damaged, NotFound, quoted
 from app.ml.model import FittedModel, load_model
 from app.models.changes import changes
-from app.models.references import Version, resolve
+from app.models.readers import refuse_reader
+from app.models.references import Version, by_id, resolve
 from app.settings import MEGABYTE
 from app.storage.database import bare
 from app.storage.encoding import new_id, timestamp
-from app.storage.schema import aliases, models, version_contents, versions
+from app.storage.schema import aliases, metadata, models, version_contents, versions
 from app.storage.store import Store, refuse_if_in_use
 
 # A larger commit would stall every other writer.
@@ -51,9 +53,7 @@ def add_version(
     count_up = update(models).where(models.c.name == name)
     count_up = count_up.values(last_number=models.c.last_number + 1)
     if number := connection.scalar(count_up.returning(models.c.last_number)):
-        previous = resolve(bare(connection), f"{name}@latest")
-        found = changes(document_of(connection, previous), document)
-        notes = [f"Compared with version {previous.number}, {each.text}." for each in found]
+        notes = _changes_since_latest(connection, name, document)
     else:
         number, notes = 1, []
         connection.execute(insert(models), {"name": name, "created_at": now, "last_number": 1})
@@ -65,10 +65,25 @@ def add_version(
     return version, notes
 
 
+def _changes_since_latest(connection: Connection, name: str, document: dict[str, Any]) -> list[str]:
+    previous = resolve(bare(connection), f"{name}@latest")
+    # Training again is the remedy for damage, so damage must not stand in its way.
+    with suppress(Damaged):
+        found = changes(document_of(connection, previous), document)
+        return [f"Compared with version {previous.number}, {each.text}." for each in found]
+    return []
+
+
 def contents_of(connection: Connection, version: Version, *columns: str) -> Row[Any]:
     query = select(*version_contents.c[columns]).where(version_contents.c.version_id == version.id)
-    if row := connection.execute(query).first():
-        return row
+    try:
+        if row := connection.execute(query).first():
+            return row
+    except ValueError as error:
+        raise Damaged(
+            f'What is stored of "{version.model}@{version.number}" is damaged. '
+            "Restore a backup, or delete it and train again."
+        ) from error
     raise NotFound(f'Version {version.number} of "{version.model}" has just been deleted.')
 
 
@@ -80,11 +95,18 @@ def document_of(connection: Connection, version: Version) -> dict[str, Any]:
 def read_content(store: Store, version: Version) -> bytes:
     with store.database.read() as connection:
         row = contents_of(connection, version, "content", "blob")
-    return store.blobs.path(row.blob).read_bytes() if row.blob else bytes(row.content)
+    if not row.blob:
+        return bytes(row.content or b"")
+    try:
+        return store.blobs.path(row.blob).read_bytes()
+    except (Damaged, FileNotFoundError):
+        by_id(store.database.raw(), version.id)  # No damage, if it has just been deleted.
+        raise
 
 
 def load(store: Store, version: Version) -> FittedModel[Any]:
     """A version that a job trained."""
+    refuse_reader(version)
     return load_model(version.algorithm, read_content(store, version))
 
 
@@ -108,18 +130,27 @@ def remove(store: Store, reference: str, force: bool) -> None:
     with store.database.write() as connection:
         version = resolve(bare(connection), reference)
         doomed = versions.c.id == version.id if "@" in reference else versions.c.model == reference
-        query = select(versions.c.id, version_contents.c.blob).join(version_contents).where(doomed)
-        blobs = {row.id: row.blob for row in connection.execute(query)}
-        refuse_if_in_use(connection, blobs, f'model "{reference}"')
+        ids = select(versions.c.id).where(doomed)
+        refuse_if_in_use(connection, set(connection.scalars(ids)), f'model "{reference}"')
         pointing = connection.scalars(select(aliases.c.alias).join(versions).where(doomed)).all()
         if pointing and not force:
             raise Conflict(
                 f'Callers may be using "{reference}" through the alias {quoted(pointing)}. '
                 "Move or delete the alias first, or add force=true."
             )
+        blobs = _blobs_of(connection, ids)
         connection.execute(delete(versions).where(doomed))
         if not connection.scalar(select(func.count()).where(versions.c.model == version.model)):
             connection.execute(delete(models).where(models.c.name == version.model))
-    for blob in filter(None, blobs.values()):
+    for blob in blobs:
         store.blobs.delete(blob)
     store.database.release_space()
+
+
+def _blobs_of(connection: Connection, version_ids: Select[Any]) -> set[str]:
+    """Online learning keeps a version's files in a table of its own."""
+    holders = [
+        each.c for each in metadata.tables.values() if {"version_id", "blob"} <= {*each.c.keys()}
+    ]
+    queries = (select(each.blob).where(each.version_id.in_(version_ids)) for each in holders)
+    return {blob for query in queries for blob in connection.scalars(query) if blob}
