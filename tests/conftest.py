@@ -1,4 +1,6 @@
 import os
+import signal
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -18,6 +20,31 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("quick")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--cluster", action="store_true", help="run services on PostgreSQL and S3")
+
+
+def pytest_configure(config):
+    # A run that is told to stop still stops the servers that it started.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    config.addinivalue_line("markers", "own_storage: chooses or opens its storage itself")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--cluster"):
+        config.hook.pytest_deselected(
+            items=[it for it in items if it.get_closest_marker("own_storage")]
+        )
+        items[:] = [it for it in items if not it.get_closest_marker("own_storage")]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _storage(request):
+    if request.config.getoption("--cluster"):
+        postgres, s3 = map(request.getfixturevalue, ("postgres", "s3"))
+        Service.storage_for = staticmethod(cache(lambda _: postgres.settings() | s3.settings()))
 
 
 @pytest.fixture(scope="session")

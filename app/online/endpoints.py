@@ -28,6 +28,7 @@ from app.online.service import Online
 from app.serving.cache import model_cache
 from app.storage.encoding import to_json
 from app.tables.table import Label
+from app.web.caller import caller
 from app.web.front import hot
 from app.web.idempotency import KeyHeader, RequestKey, request_key
 from app.web.openapi import rows_body
@@ -61,6 +62,7 @@ Key = Annotated[RequestKey | None, Depends(_key)]
 @router.post("", status_code=201, response_model=ListedVersion)
 def create_model(body: CreateRequest, request: Request, key: Key) -> Json:
     """Make a live model, which needs no dataset: it learns from `learn` and `feedback`."""
+    caller.get().require_model(body.name)
     return Json(versions.create(_online(request).store, body, key), 201)
 
 

@@ -5,9 +5,6 @@ has moved meanwhile, and is otherwise made again. The delta, the idempotency key
 pending rows commit together, and only then does the model in memory change.
 """
 
-import fcntl
-import sqlite3
-import zlib
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
@@ -19,16 +16,14 @@ from app.ml.online.model import Learned
 from app.ml.online.served import Served
 from app.ml.online.sheet import Sheet
 from app.models.references import Version, resolve
-from app.online import journal, pending
+from app.online import entries, pending
 from app.online.journal import Replica, Replicas
 from app.online.receipts import Answer, Receipts
 from app.online.versions import is_pinned, open_live
-from app.storage.database import bare
+from app.storage.database import Reader, bare
 from app.storage.store import Store
 from app.tables.raw import Origin
 from app.web.idempotency import RequestKey
-
-_TURNS = 251  # lock files, which models share by the hash of their name
 
 
 @dataclass(slots=True)
@@ -57,17 +52,13 @@ class Feed:
     def __init__(self, store: Store, replicas: Replicas) -> None:
         self._store = store
         self._replicas = replicas
-        self._turns = store.settings.data_dir.resolve() / "turns"
-        self._turns.mkdir(mode=0o700, exist_ok=True)
         self.receipts = Receipts(store)
         # Versions whose stored description this process has made stale.
         self.moved: dict[str, Version] = {}
 
     def commit(self, reference: str, updates: list[Update]) -> list[Answer]:
         """Writers of one model take turns, or a long feed would be learned again under the lock."""
-        turn = zlib.crc32(reference.partition("@")[0].encode()) % _TURNS
-        with (self._turns / str(turn)).open("ab", buffering=0) as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
+        with self._store.database.turn(reference.partition("@")[0]):
             return self._commit(reference, updates)
 
     def _commit(self, reference: str, updates: list[Update]) -> list[Answer]:
@@ -82,12 +73,12 @@ class Feed:
             if plan.learned and replica:
                 if not version.live:
                     version = open_live(self._store, transaction, reference, replica)
-                journal.append(connection, version, plan.content)
+                entries.append(connection, version, plan.content)
                 pending.remove(connection, version.model, plan.spent)
             shared = self._shared_fields(plan, version)
             keyed = [(key, own) for at, own in plan.fields.items() if (key := updates[at].key)]
             if keyed:
-                self.receipts.add(connection, shared, keyed)
+                self.receipts.add(connection, version.model, shared, keyed)
         if plan.learned and replica:
             self.moved[version.id] = version
             if plan.version.live:
@@ -95,7 +86,7 @@ class Feed:
         return [plan.repeats.get(at) or shared | plan.fields[at] for at in range(len(updates))]
 
     def _stands(
-        self, connection: sqlite3.Connection, reference: str, updates: list[Update], plan: _Plan
+        self, connection: Reader, reference: str, updates: list[Update], plan: _Plan
     ) -> bool:
         model = plan.version.model
         return (
@@ -104,9 +95,7 @@ class Feed:
             and len(pending.find(connection, model, plan.spent, overdue=True)) == len(plan.spent)
         )
 
-    def _repeats(
-        self, connection: sqlite3.Connection, model: str, updates: list[Update]
-    ) -> dict[int, Answer]:
+    def _repeats(self, connection: Reader, model: str, updates: list[Update]) -> dict[int, Answer]:
         keys = {place: update.key for place, update in enumerate(updates) if update.key}
         if not keys:
             return {}
@@ -117,7 +106,7 @@ class Feed:
         found = {place: self.receipts.find(connection, model, key) for place, key in keys.items()}
         return {place: answer for place, answer in found.items() if answer}
 
-    def _plan(self, connection: sqlite3.Connection, reference: str, updates: list[Update]) -> _Plan:
+    def _plan(self, connection: Reader, reference: str, updates: list[Update]) -> _Plan:
         version = resolve(connection, reference)
         plan = _Plan(version, self._repeats(connection, version.model, updates))
         fresh = {at: update for at, update in enumerate(updates) if at not in plan.repeats}
@@ -168,7 +157,7 @@ def _sheet_of_rows(replica: Replica, updates: dict[int, Update], plan: _Plan) ->
 
 
 def _sheet_of_labels(
-    connection: sqlite3.Connection,
+    connection: Reader,
     replica: Replica,
     updates: dict[int, Update],
     plan: _Plan,

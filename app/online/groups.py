@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sized
 from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
-from app.errors import FitserveError, Overloaded
+from app.errors import DiskFull, FitserveError, Overloaded, Unavailable
 
 Work = TypeVar("Work")
 Commit = Callable[[str, list[Work]], list[Any]]
@@ -83,12 +83,17 @@ async def _gather(waiting: Sized) -> None:
         idle_turns = idle_turns + 1 if len(waiting) == count else 0
 
 
+def is_refusal(error: object) -> bool:
+    """Not so for a lost connection, whose commit may even have landed."""
+    return isinstance(error, FitserveError) and not isinstance(error, Unavailable | DiskFull)
+
+
 def commit_apart(commit: Commit[Work], lane: str, works: list[Work]) -> list[Any]:
     """Each work's answer or error. A refused group is halved until the faulty one is alone."""
     try:
         return commit(lane, works)
     except Exception as error:
-        if len(works) == 1 or not isinstance(error, FitserveError):
+        if len(works) == 1 or not is_refusal(error):
             return [error] * len(works)
     half = len(works) // 2
     return commit_apart(commit, lane, works[:half]) + commit_apart(commit, lane, works[half:])

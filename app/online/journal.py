@@ -4,28 +4,24 @@ The database is the only truth. Any process replays what it has missed by sequen
 process owns a model.
 """
 
-import sqlite3
 import threading
 from collections import OrderedDict
 
-from app.errors import Damaged, NotFound
 from app.ml.online.blueprint import Blueprint
 from app.ml.online.model import LiveModel
 from app.ml.online.scoring import Scorer
 from app.ml.online.state import Delta, State
 from app.ml.stored import load
+from app.models.readers import refuse_reader
 from app.models.references import Version
 from app.models.service import document_of, read_content
+from app.online import entries
 from app.settings import MEGABYTE
+from app.storage.database import Writer
 from app.storage.store import Store
 from app.tables.table import Schema
 
-_INSERT = "INSERT INTO journal (version_id, sequence, whole, delta) VALUES (?, ?, ?, ?)"
-_SINCE = (
-    "SELECT sequence, whole, delta FROM journal WHERE version_id = ? AND sequence > ? "
-    "ORDER BY sequence"
-)
-# Folding stalls writers for as long as the whole state takes to write, so it is kept rare.
+# Folding writes the whole state, so it is kept rare.
 _GROWTH = 4
 _FEWEST_BYTES_WORTH_FOLDING = MEGABYTE
 
@@ -44,23 +40,17 @@ class Replica:
     def size(self) -> int:
         return self._content_bytes + self.state.size
 
-    def catch_up(self, connection: sqlite3.Connection, sequence: int) -> None:
-        """To this sequence number, or beyond."""
+    def catch_up(self, store: Store, version: Version) -> None:
+        """To that version's sequence number, or beyond."""
         with self._lock:
-            if self.sequence >= sequence:
+            if self.sequence >= version.sequence:
                 return
-            entries = connection.execute(_SINCE, (self.version.id, self.sequence)).fetchall()
-            if not entries:
-                name = f"{self.version.model}@{self.version.number}"
-                raise NotFound(f'"{name}" has just been deleted.')
-            for number, whole, content in entries:
+            for sequence, whole, content, _ in entries.since(store, version, self.sequence):
                 if whole:
                     self.state = State(Delta.decode(content))
-                    self.sequence, self._whole_bytes, self._delta_bytes = number, len(content), 0
-                elif number == self.sequence + 1:
-                    self._apply(Delta.decode(content), len(content))
+                    self.sequence, self._whole_bytes, self._delta_bytes = sequence, len(content), 0
                 else:
-                    raise Damaged("Part of what this model learned is lost. Roll it back.")
+                    self._apply(Delta.decode(content), len(content))
 
     def advance(self, sequence: int, delta: Delta, size: int) -> None:
         """Apply a delta that has been committed, unless a reader has already replayed it."""
@@ -81,13 +71,7 @@ class Replica:
             sequence, whole, self._delta_bytes = self.sequence, self.state.whole(), 0
         content = whole.encode()
         self._whole_bytes = len(content)
-        with store.database.write() as connection:
-            # Nothing is deleted if another process has folded further, or the version is gone.
-            if connection.exec_driver_sql(
-                "DELETE FROM journal WHERE version_id = ? AND sequence <= ?",
-                (self.version.id, sequence),
-            ).rowcount:
-                connection.exec_driver_sql(_INSERT, (self.version.id, sequence, True, content))
+        entries.fold(store, self.version, sequence, content)
 
 
 def scorer(store: Store, version: Version, dataset: Schema) -> Scorer:
@@ -96,13 +80,8 @@ def scorer(store: Store, version: Version, dataset: Schema) -> Scorer:
     return Scorer.of(replica.model, replica.state, dataset)
 
 
-def begin(connection: sqlite3.Connection, version: Version, state: State) -> None:
-    connection.execute(_INSERT, (version.id, version.sequence, True, state.whole().encode()))
-
-
-def append(connection: sqlite3.Connection, version: Version, content: bytes) -> None:
-    connection.execute(_INSERT, (version.id, version.sequence + 1, False, content))
-    connection.execute("UPDATE versions SET sequence = sequence + 1 WHERE id = ?", (version.id,))
+def begin(connection: Writer, version: Version, state: State) -> None:
+    entries.start(connection, version, state.whole().encode())
 
 
 class Replicas:
@@ -125,15 +104,14 @@ class Replicas:
     def current(self, version: Version) -> Replica:
         """A trained version is held as the live one that would be opened from it."""
         replica = self._find(version) or self._admit(self._load(version))
-        replica.catch_up(self._store.database.raw(), version.sequence)
+        replica.catch_up(self._store, version)
         return replica
 
     def trim(self) -> None:
         """Let go of deleted versions, and of the least used while all are too large."""
-        connection, query = self._store.database.raw(), "SELECT 1 FROM versions WHERE id = ?"
         room = self._store.settings.model_cache_bytes
         for place, replica in enumerate(reversed(self.all())):
-            exists = connection.execute(query, (replica.version.id,)).fetchall()
+            exists = entries.exists(self._store.database.raw(), replica.version)
             room -= replica.size if exists else 0
             if not exists or (room < 0 and place > 0):
                 with self._lock:
@@ -150,6 +128,7 @@ class Replicas:
             return self._held.setdefault(replica.version.id, replica)
 
     def _load(self, version: Version) -> Replica:
+        refuse_reader(version)
         content = read_content(self._store, version)
         if version.online:
             blueprint = load(Blueprint, content)
@@ -158,7 +137,7 @@ class Replicas:
                 blueprint = Blueprint.of_trained(document_of(connection, version), content)
         replica = Replica(version, LiveModel(blueprint), len(content))
         if version.online:
-            replica.catch_up(self._store.database.raw(), version.sequence)
+            replica.catch_up(self._store, version)
         else:
             replica.state, replica.sequence = replica.model.start({}), version.sequence
         replica.model.rehearse(replica.state)

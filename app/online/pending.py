@@ -1,9 +1,9 @@
 """Rows that were served under an id, kept until their labels arrive or their time is up."""
 
-import sqlite3
 import time
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
 from functools import partial
+from itertools import islice
 from typing import Annotated, Any, NamedTuple
 
 import orjson
@@ -14,7 +14,7 @@ from app.ml.estimator import Options
 from app.ml.online.served import Served
 from app.ml.online.settings import LiveSettings
 from app.models.references import Version, resolve
-from app.storage.database import bare
+from app.storage.database import Reader, Writer, bare
 from app.storage.encoding import to_json
 from app.storage.store import Store
 from app.tables.table import Label
@@ -22,11 +22,9 @@ from app.web.idempotency import RequestKey, once
 
 RowId = Annotated[StrictStr, Field(min_length=1, max_length=255)] | StrictInt
 
-_FIND = "SELECT content, expires_at FROM pending_rows WHERE model = ? AND id = ?"
-_ADD = (
-    "INSERT INTO pending_rows (model, id, expires_at, content) VALUES (?, ?, ?, ?) "
-    "ON CONFLICT DO NOTHING"
-)
+_IDS_AT_ONCE = 500
+_FIND = "SELECT id, content, expires_at FROM pending_rows WHERE model = ? AND id IN ({})"
+_ADD = "INSERT INTO pending_rows (model, id, expires_at, content) VALUES (?, ?, ?, ?)"
 _ALIAS = "SELECT alias FROM aliases WHERE model = ? AND number = ? ORDER BY alias"
 # Those past their time, and those that the newest have crowded out.
 _DUE = (
@@ -94,26 +92,29 @@ def keep(store: Store, model: str, deposits: list[Deposit]) -> list[dict[str, An
         ]
 
 
-def _add(connection: sqlite3.Connection, model: str, deposit: Deposit) -> dict[str, Any]:
+def _add(connection: Writer, model: str, deposit: Deposit) -> dict[str, Any]:
     """The same row under the same id is a retry, and keeps its first prediction."""
     reference, expires_at = (
         _reference_to(connection, deposit.version),
         time.time() + deposit.seconds,
     )
-    for row_id, (row, served, default_label, _) in deposit.rows:
-        content = to_json([row, list(served), default_label, reference])
-        if connection.execute(_ADD, (model, row_id, expires_at, content)).rowcount:
-            continue
-        ((earlier, _),) = connection.execute(_FIND, (model, row_id)).fetchall()
-        if Pending.decode(earlier).row != row:
+    known = find(connection, model, (row_id for row_id, _ in deposit.rows), overdue=True)
+    added = []
+    for row_id, waiting in deposit.rows:
+        if (earlier := known.get(row_id)) is None:
+            known[row_id] = waiting
+            content = to_json([waiting.row, list(waiting.served), waiting.default_label, reference])
+            added.append((model, row_id, expires_at, content))
+        elif earlier.row != waiting.row:
             raise Conflict(
                 f"The id {quoted([row_id])} already waits for the label of another row. "
                 "Give each row an id of its own."
             )
+    connection.executemany(_ADD, added)
     return deposit.answer
 
 
-def _reference_to(connection: sqlite3.Connection, version: Version) -> str:
+def _reference_to(connection: Reader, version: Version) -> str:
     """Its name or else an alias if one points at it, since those follow it through snapshots."""
     if resolve(connection, version.model).id == version.id:
         return version.model
@@ -121,20 +122,27 @@ def _reference_to(connection: sqlite3.Connection, version: Version) -> str:
     return f"{version.model}@{aliases[0][0] if aliases else version.number}"
 
 
-def find(
-    connection: sqlite3.Connection, model: str, ids: Iterable[str], overdue: bool
-) -> dict[str, Pending]:
+def find(connection: Reader, model: str, ids: Iterable[str], overdue: bool) -> dict[str, Pending]:
     """Those that still wait. With `overdue`, also those whose time is up."""
     now = time.time()
     return {
         row_id: Pending.decode(content)
-        for row_id in ids
-        for content, expires_at in connection.execute(_FIND, (model, row_id)).fetchall()
+        for some in _batches(ids)
+        for row_id, content, expires_at in connection.execute(
+            _FIND.format(", ".join("?" * len(some))), (model, *some)
+        ).fetchall()
         if overdue or expires_at > now
     }
 
 
-def remove(connection: sqlite3.Connection, model: str, ids: Iterable[str]) -> None:
+def _batches(ids: Iterable[str]) -> Iterator[list[str]]:
+    """A query for each id would cost a trip over the network."""
+    remaining = iter(ids)
+    while some := list(islice(remaining, _IDS_AT_ONCE)):
+        yield some
+
+
+def remove(connection: Writer, model: str, ids: Iterable[str]) -> None:
     query = "DELETE FROM pending_rows WHERE model = ? AND id = ?"
     connection.executemany(query, [(model, row_id) for row_id in ids])
 
@@ -149,6 +157,6 @@ def due(store: Store, most: int) -> dict[str, dict[str, Label | None]]:
     return found
 
 
-def count(connection: sqlite3.Connection, model: str) -> int:
+def count(connection: Reader, model: str) -> int:
     query = "SELECT count(*) FROM pending_rows WHERE model = ?"
     return int(connection.execute(query, (model,)).fetchall()[0][0])

@@ -3,7 +3,6 @@
 An indexed table of random keys would dirty a page for every request.
 """
 
-import sqlite3
 import threading
 import time
 from collections import deque
@@ -12,17 +11,18 @@ from typing import Any
 import orjson
 
 from app.errors import InvalidInput
+from app.storage.database import Reader, Writer, bare
 from app.storage.encoding import to_json
 from app.storage.store import Store
 from app.web.idempotency import RequestKey
 
 Answer = dict[str, Any]
 
-# A model that was deleted and made again does not inherit the keys of its name.
 _FIND = (
-    "SELECT content FROM receipts WHERE position = ?1 AND created_at >= "
-    "max(?2, (SELECT created_at FROM models WHERE name = ?3))"
+    "SELECT content, receipts.created_at, models.created_at FROM receipts, models "
+    "WHERE receipts.position = ? AND receipts.created_at >= ? AND name = ?"
 )
+_MODEL_MADE_AT = "SELECT created_at FROM models WHERE name = ?"
 _TRIM = (
     "DELETE FROM receipts WHERE position < coalesce((SELECT position FROM receipts "
     "WHERE position > ?1 AND created_at >= ?2 ORDER BY position LIMIT 1), ?3)"
@@ -37,11 +37,11 @@ class Receipts:
         self._last = 0
         self._lock = threading.Lock()
 
-    def catch_up(self, connection: sqlite3.Connection) -> None:
+    def catch_up(self, connection: Reader) -> None:
         query = "SELECT position, content FROM receipts WHERE position > ? ORDER BY position"
         with self._lock:
             for position, content in connection.execute(query, (self._last,)).fetchall():
-                shared, own = orjson.loads(content)
+                shared, own, *_ = orjson.loads(content)
                 names = [f"{shared['model']} {key}" for key in own]
                 self._positions.update(dict.fromkeys(names, position))
                 self._by_age.append((position, names))
@@ -52,13 +52,18 @@ class Receipts:
                     if self._positions.get(name) == position:
                         del self._positions[name]
 
-    def find(self, connection: sqlite3.Connection, model: str, key: RequestKey) -> Answer | None:
+    def find(self, connection: Reader, model: str, key: RequestKey) -> Answer | None:
         """The first answer, if this is a repeat. Catch up first."""
         if (position := self._positions.get(f"{model} {key.key}")) is None:
             return None
         if not (found := connection.execute(_FIND, (position, self._oldest, model)).fetchall()):
             return None
-        shared, own = orjson.loads(found[0][0])
+        ((content, written_at, made_at),) = found
+        shared, own, *made = orjson.loads(content)
+        # A model that was deleted and made again does not inherit the keys of its name. Receipts
+        # say which they are for, since hosts' clocks differ; older ones come from a single host.
+        if made != [made_at] and (made or written_at < made_at):
+            return None
         fingerprint, fields = own[key.key]
         if fingerprint != key.fingerprint:
             raise InvalidInput(
@@ -69,10 +74,12 @@ class Receipts:
         return answer
 
     def add(
-        self, connection: sqlite3.Connection, shared: Answer, own: list[tuple[RequestKey, Answer]]
+        self, connection: Writer, model: str, shared: Answer, own: list[tuple[RequestKey, Answer]]
     ) -> None:
         """Each answer is the `shared` fields and its own. Catch up first, in this transaction."""
-        content = to_json([shared, {key.key: (key.fingerprint, fields) for key, fields in own}])
+        ((made_at,),) = connection.execute(_MODEL_MADE_AT, (model,)).fetchall()
+        by_key = {key.key: (key.fingerprint, fields) for key, fields in own}
+        content = to_json([shared, by_key, made_at])
         row = (self._last + len(own), time.time(), content)
         connection.execute("INSERT INTO receipts VALUES (?, ?, ?)", row)
 
@@ -84,7 +91,7 @@ class Receipts:
         for position, created_at in connection.execute(first).fetchall():
             if position < self._last and (position <= self._forgotten or created_at < self._oldest):
                 with self._store.database.write() as writing:
-                    writing.exec_driver_sql(_TRIM, (self._forgotten, self._oldest, self._last))
+                    bare(writing).execute(_TRIM, (self._forgotten, self._oldest, self._last))
 
     @property
     def _forgotten(self) -> int:

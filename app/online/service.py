@@ -3,13 +3,13 @@
 import asyncio
 import logging
 from collections.abc import Callable, Container, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
 from fastapi.concurrency import run_in_threadpool
 
-from app.errors import InvalidInput
+from app.errors import InvalidInput, Unavailable
 from app.ml.online.model import LiveModel
 from app.ml.online.settings import LiveSettings
 from app.ml.online.sheet import Sheet
@@ -57,7 +57,8 @@ class Online:
         while True:
             await asyncio.sleep(_UPKEEP_SECONDS)
             try:
-                await run_in_threadpool(keep_up, self.store, self.replicas, self._feed)
+                with suppress(Unavailable):  # the store has logged it
+                    await run_in_threadpool(keep_up, self.store, self.replicas, self._feed)
             except Exception:
                 logger.exception("Upkeep of live models failed, and will be tried again")
 

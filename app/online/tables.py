@@ -23,6 +23,7 @@ journal = Table(
     Column("sequence", BigInteger, primary_key=True),
     Column("whole", Boolean, nullable=False),
     Column("delta", LargeBinary, nullable=False),
+    Column("blob", String),  # in place of `delta`, for a large whole state
 )
 
 # The idempotency keys and answers of one commit. `position` counts keys, so it also bounds them.

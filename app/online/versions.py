@@ -16,6 +16,7 @@ from app.ml.online.state import State
 from app.ml.stored import dump
 from app.models import service as models
 from app.models.aliases import point
+from app.models.readers import refuse_reader
 from app.models.references import LATEST, PRODUCTION, Version, resolve
 from app.online import journal
 from app.online.journal import Replica, Replicas
@@ -90,6 +91,7 @@ def _continuing(
     with store.database.read() as connection:
         source = resolve(bare(connection), reference)
         document = models.document_of(connection, source)
+    refuse_reader(source)
     if source.online:
         raise InvalidInput(f'"{reference}" already learns online. `start` takes a trained version.')
     if request.algorithm or request.target:
@@ -151,6 +153,7 @@ def snapshot(
 ) -> dict[str, Any]:
     def freeze() -> dict[str, Any]:
         version = resolve(bare(connection), reference)
+        refuse_reader(version)
         if not version.live:
             raise Conflict(
                 f'"{version.model}@{version.number}" is frozen: it is a snapshot already.'

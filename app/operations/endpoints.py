@@ -14,7 +14,7 @@ from app.web.state import CurrentStore
 router = APIRouter(tags=["Service"])
 
 _FAULTS = {
-    "database": "The database cannot be read. Check the data folder and its disk.",
+    "database": "The database cannot be read. Check its server, or the data folder and its disk.",
     "job_runner": "The job runner has stalled. See the log, and restart the service.",
 }
 
@@ -31,8 +31,13 @@ async def check_liveness() -> Health:
 
 @router.get("/health/ready", response_model=Health)
 def check_readiness(store: CurrentStore) -> Json:
-    """200 while the database and the job runner work, and otherwise 503."""
-    if faults := [_FAULTS[part] for part, works in checks(store.settings).items() if not works]:
+    """200 while the database and the job runner work, and otherwise 503.
+
+    A process that runs no jobs itself is ready without a runner.
+    """
+    working = checks(store)
+    working["job_runner"] |= not store.settings.job_workers
+    if faults := [_FAULTS[part] for part, works in working.items() if not works]:
         return Json(problem(503, "not_ready", " ".join(faults)), 503, media_type=MEDIA_TYPE)
     return Json(Health().model_dump())
 

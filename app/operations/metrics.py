@@ -31,7 +31,7 @@ class Figures(Collector):
 
     def collect(self) -> Iterator[Metric]:
         yield from self._traffic()
-        working = checks(self.store.settings)
+        working = checks(self.store)
         yield _gauge("ready", "1 while this part works.", "part", working)
         free = shutil.disk_usage(self.store.settings.data_dir).free
         yield GaugeMetricFamily("fitserve_disk_free_bytes", "Room for the data folder.", free)

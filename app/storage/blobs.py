@@ -3,14 +3,12 @@
 import io
 import os
 import re
-import time
-from collections.abc import Callable, Container
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from app.errors import Damaged
-from app.storage.encoding import new_id
 
 GONE = "A stored file is gone. Restore it from a backup, or make it again."
 _PIECE_BYTES = 2**23
@@ -20,7 +18,7 @@ class BlobAddress(NamedTuple):
     """All that another process needs to open a store. It holds no secret."""
 
     url: str
-    # Begins each key that this installation makes, so that a sweep knows them from others'.
+    # Ends each key that this installation makes, so that a sweep knows them from others'.
     mark: str = ""
 
 
@@ -38,10 +36,11 @@ class _EagerFile(io.BufferedWriter):
 
 
 class Blobs:
-    def __init__(self, address: BlobAddress, folder: Path) -> None:
+    def __init__(self, address: BlobAddress, folder: Path, new_name: Callable[[], str]) -> None:
+        self._new_name = new_name
         self.address = address
         self.folder = folder
-        self._own = re.compile(rf"{address.mark}[0-9a-f]{{32}}(\.scratch)?")
+        self._own = re.compile(rf"[0-9a-f]{{32}}{address.mark}(\.scratch)?")
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     def put(self, write: Callable[[BinaryIO], object]) -> str:
@@ -77,18 +76,15 @@ class Blobs:
     def delete(self, key: str) -> None:
         (self.folder / key).unlink(missing_ok=True)
 
-    def sweep(self, named: Container[str], older_than_seconds: float) -> None:
+    def listing(self) -> Iterator[tuple[str, float]]:
+        """The name and time of each file that this installation wrote, and of no other."""
         for path in self.folder.iterdir():
             with suppress(FileNotFoundError):
-                age = time.time() - path.stat().st_mtime
-                if self._is_orphan(path.name, named) and age > older_than_seconds:
-                    path.unlink()
+                if self._own.fullmatch(path.name):
+                    yield path.name, path.stat().st_mtime
 
     def _new_key(self) -> str:
-        return self.address.mark + new_id()
-
-    def _is_orphan(self, name: str, named: Container[str]) -> bool:
-        return name not in named and self._own.fullmatch(name) is not None
+        return self._new_name() + self.address.mark
 
     def _publish(self, key: str) -> None:
         folder = os.open(self.folder, os.O_RDONLY)

@@ -3,9 +3,10 @@
 import logging
 import os
 import time
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from itertools import chain
 from pathlib import Path
 
 from obstore.exceptions import BaseError
@@ -38,8 +39,10 @@ def _reaching() -> Iterator[None]:
 class Bucket(Blobs):
     """`folder` holds the copies. A new file is written there too, so its writer may seek."""
 
-    def __init__(self, address: BlobAddress, folder: Path, cache_bytes: int) -> None:
-        super().__init__(address, folder)
+    def __init__(
+        self, address: BlobAddress, folder: Path, new_name: Callable[[], str], cache_bytes: int
+    ) -> None:
+        super().__init__(address, folder, new_name)
         self._cache_bytes = cache_bytes
         with _reaching():
             self._objects = S3Store.from_url(
@@ -79,15 +82,13 @@ class Bucket(Blobs):
         with suppress(Unavailable, FileNotFoundError), _reaching():
             self._objects.delete(key)
 
-    def sweep(self, named: Container[str], older_than_seconds: float) -> None:
-        super().sweep(named, older_than_seconds)
+    def listing(self) -> Iterator[tuple[str, float]]:
         self._trim()
+        yield from super().listing()
         with _reaching():
-            for page in self._objects.list():
-                for found in page:
-                    age = time.time() - found["last_modified"].timestamp()
-                    if self._is_orphan(found["path"], named) and age > older_than_seconds:
-                        self.delete(found["path"])
+            for found in chain.from_iterable(self._objects.list()):
+                if self._own.fullmatch(found["path"]):
+                    yield found["path"], found["last_modified"].timestamp()
 
     def _publish(self, key: str) -> None:
         with (self.folder / key).open("rb") as file, _reaching():

@@ -12,13 +12,13 @@ from app.storage.encoding import new_id
 
 
 class Listener:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / f"{new_id()}.pipe"
         # Senders remove a pipe that nobody holds, so it gets its name only once it is open.
-        unnamed = path.with_suffix(".new")
+        unnamed = self._path.with_suffix(".new")
         os.mkfifo(unnamed, 0o600)
         self._descriptor = os.open(unnamed, os.O_RDWR | os.O_NONBLOCK)
-        unnamed.rename(path)
+        unnamed.rename(self._path)
 
     def fileno(self) -> int:
         return self._descriptor
@@ -38,7 +38,7 @@ class Notifications:
         folder.mkdir(mode=0o700, exist_ok=True)
 
     def listen(self) -> Listener:
-        return Listener(self._folder / f"{new_id()}.pipe")
+        return Listener(self._folder)
 
     def send(self) -> None:
         for path in self._folder.glob("*.pipe"):

@@ -18,6 +18,8 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
+from app.storage.seals import SealedJson
+
 metadata = MetaData()
 
 
@@ -66,9 +68,9 @@ version_contents = Table(
     "version_contents",
     metadata,
     Column("version_id", String, ForeignKey("versions.id", ondelete="CASCADE"), primary_key=True),
-    _required("document", JSON),
-    _required("summary", JSON),
-    _required("history", JSON),
+    _required("document", SealedJson),
+    _required("summary", SealedJson),
+    _required("history", SealedJson),
     Column("blob", String),
     Column("content", LargeBinary),
 )

@@ -1,7 +1,6 @@
 """Crashes, several workers, overload, and what keeps the disk flat."""
 
 import itertools
-import sqlite3
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -13,12 +12,6 @@ import pytest
 
 from tests.support.live import Live, Stream, offers, until
 from tests.support.service import Api, Service, frame, ok, refusal
-
-
-def query(service, statement):
-    path = service.folder / "fitserve.db"
-    with closing(sqlite3.connect(path, timeout=30, isolation_level=None)) as connection:
-        return connection.execute(statement).fetchall()
 
 
 def test_every_acknowledged_event_counts_once_across_kills(tmp_path):
@@ -99,9 +92,12 @@ def test_overload_is_answered_429_and_teaches_nothing(small):
     model = Live.create(small.api)
     model.learn(offers(1))
     with ThreadPoolExecutor(12) as pool:
-        # Holding the write lock stands in for a slow disk.
-        with closing(sqlite3.connect(small.folder / "fitserve.db", timeout=30)) as connection:
-            connection.execute("BEGIN IMMEDIATE")
+        # Holding a lock stands in for a slow disk.
+        with small.database() as connection:
+            on_postgres = "FITSERVE_DATABASE_URL" in small.environment
+            connection.execute(
+                "BEGIN; LOCK journal IN SHARE MODE" if on_postgres else "BEGIN IMMEDIATE"
+            )
             sent = [pool.submit(model.post, "learn", rows=offers(1)) for _ in range(12)]
             until(lambda: sum(each.done() for each in sent) >= 6)
         answers = [each.result() for each in sent]
@@ -119,16 +115,16 @@ def test_the_journal_is_folded_and_keeps_no_example(small):
     with client:
         for row in range(30):
             model.learn(rows[row : row + 1])
-        until(lambda: query(small, f"SELECT count(*) FROM journal WHERE {mine}")[0][0] < 15)
+        until(lambda: small.query(f"SELECT count(*) FROM journal WHERE {mine}")[0][0] < 15)
         unbroken.learn(rows)
         for _ in range(6):
             expected = unbroken.predict(rows[:1])["predictions"].tolist()
             assert model.predict(rows[:1])["predictions"] == expected
-        stored = b"".join(row[0] for row in query(small, f"SELECT delta FROM journal WHERE {mine}"))
+        stored = b"".join(row[0] for row in small.query(f"SELECT delta FROM journal WHERE {mine}"))
         assert X[5, 7].tobytes() not in stored
         small.api.delete(model.path)
         assert (
-            query(small, "SELECT * FROM journal WHERE version_id NOT IN (SELECT id FROM versions)")
+            small.query("SELECT * FROM journal WHERE version_id NOT IN (SELECT id FROM versions)")
             == []
         )
 
@@ -139,7 +135,7 @@ def test_keys_are_bounded_in_number(small):
         model.learn(row, key=f"key-{number}")
     assert model.learn(row, key="key-10")["examples_seen"] == 11
     assert model.learn(row, key="key-0")["examples_seen"] == 31
-    until(lambda: query(small, "SELECT count(*) FROM receipts")[0][0] <= 20)
+    until(lambda: small.query("SELECT count(*) FROM receipts")[0][0] <= 20)
 
 
 def test_pending_rows_are_bounded_in_number(small):
@@ -154,9 +150,8 @@ def test_a_damaged_journal_gives_an_error_and_no_prediction(small):
     model.learn(offers(20))
     live = ok(model.post("snapshots"))["live_version"]
     # No worker has loaded the new version yet.
-    query(
-        small,
-        "UPDATE journal SET delta = CAST(delta || x'00' AS BLOB) WHERE version_id = "
+    small.query(
+        "UPDATE journal SET delta = substr(delta, 1, length(delta) - 1) WHERE version_id = "
         f"(SELECT id FROM versions WHERE model = '{model.name}' AND number = {live})",
     )
     assert "damaged" in refusal(model.post("predict", rows=offers(1)), 500)

@@ -79,6 +79,7 @@ def test_an_answer_and_its_log_line_share_an_id(service):
         until(lambda fields=fields: any(fields <= line.items() for line in logged(service)), 5)
 
 
+@pytest.mark.own_storage
 def test_nothing_of_users_reaches_logs_or_metrics(service):
     api = service.api
     api.get(f"/{SECRET}?{SECRET}=1")
@@ -121,6 +122,7 @@ raise ExceptionGroup("{SECRET}", [KeyError("{SECRET}")])
     ]
 
 
+@pytest.mark.own_storage
 def test_readiness_follows_the_job_runner_and_the_database(service):
     api, runner = service.api, service.process.pid
     ok(api.get("/health/ready"))

@@ -6,26 +6,27 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-import app.online.tables  # noqa: F401 (it declares tables of its own)
+import app.main  # noqa: F401 (features declare tables of their own)
 from app.errors import Conflict
-from app.storage.database import Database
 from app.storage.migrate import migrate
 from app.storage.schema import metadata
+from app.storage.sqlite import Sqlite
 from tests.support.service import Service, ok, refusal
 from tests.support.tables import ENDLESS, houses
 
+pytestmark = pytest.mark.own_storage
 ROWS = [{"area": 900, "age": 5, "district": "harbour", "sold": "no"}]
 
 
 def test_migrations_build_the_declared_schema(tmp_path):
-    with closing(Database(tmp_path)) as database:
+    with closing(Sqlite(tmp_path)) as database:
         migrate(database)
         with database.read() as connection:
             assert compare_metadata(MigrationContext.configure(connection), metadata) == []
 
 
 def test_a_database_from_a_newer_release_is_refused(tmp_path):
-    with closing(Database(tmp_path)) as database:
+    with closing(Sqlite(tmp_path)) as database:
         migrate(database)
         with database.write() as connection:
             connection.exec_driver_sql("UPDATE alembic_version SET version_num = 'future'")

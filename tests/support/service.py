@@ -4,16 +4,18 @@ import io
 import os
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import time
 import uuid
-from contextlib import suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import httpx
 import numpy as np
 import pandas as pd
+import psycopg
 
 
 def free_port():
@@ -83,15 +85,23 @@ class Api(httpx.Client):
 
 
 class Service:
+    # Under `pytest --cluster`, it gives each data folder a database and a place in a bucket.
+    storage_for = staticmethod(lambda folder: {})
+
     def __init__(self, folder, workers=1, cwd=None, environment=(), **settings):
         self.folder = Path(folder)
+        storage = {} if "storage_url" in settings else dict(self.storage_for(self.folder))
+        environment, settings = (
+            storage.pop("environment", {}) | dict(environment),
+            storage | settings,
+        )
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.workers = workers
         self.cwd = cwd
         self.environment = (
             os.environ
-            | dict(environment)
+            | environment
             | {f"FITSERVE_{name.upper()}": str(value) for name, value in settings.items()}
         )
         self.api = Api(base_url=self.url, timeout=320)
@@ -110,6 +120,22 @@ class Service:
             time.sleep(0.05)
         self.kill()
         raise RuntimeError("the service did not start")
+
+    @contextmanager
+    def database(self):
+        """A connection of the test's own, outside any transaction."""
+        if url := self.environment.get("FITSERVE_DATABASE_URL"):
+            connection = psycopg.connect(url.replace("+psycopg", ""), autocommit=True)
+        else:
+            path = self.folder / "fitserve.db"
+            connection = sqlite3.connect(path, timeout=30, isolation_level=None)
+        with closing(connection):
+            yield connection
+
+    def query(self, statement):
+        with self.database() as connection:
+            cursor = connection.execute(statement)
+            return cursor.fetchall() if cursor.description else None
 
     def kill(self):
         """`kill -9` of every process of the service."""
