@@ -15,7 +15,9 @@ from app.settings import MEGABYTE
 from app.storage.encoding import new_id
 from app.storage.schema import datasets
 from app.storage.store import Store
+from app.storage.sweep import adding
 from app.tables.rows import to_rows
+from app.web.caller import caller
 from app.web.examples import DATASETS
 from app.web.idempotency import KeyHeader, once, request_key
 from app.web.openapi import FILE_SCHEMA, rows_body
@@ -74,20 +76,12 @@ def _read_and_add(
     like = service.load(store, options.like)[1].schema if options.like else None
     reading = read_table(upload.path, options, like)
     upload.path.unlink()  # so that the table can have its room, on disk and in memory
-    staged = service.stage(store, reading.table, reading.notes, reading.detected)
+    staged = service.stage(
+        store, reading.table.rows, [reading.table], reading.notes, reading.detected
+    )
     name = options.name or upload.name or f"dataset-{new_id()[:8]}"
-    added: list[dict[str, Any]] = []
-
-    def add() -> dict[str, Any]:
-        added.append(staged.add(connection, name))
-        return added[0]
-
-    try:
-        with store.database.write() as connection:
-            return once(connection, store.settings, repeat, add)
-    finally:
-        if not added:
-            store.blobs.delete(staged.blob)
+    with adding(store, staged.blob) as connection:
+        return once(connection, store.settings, repeat, lambda: staged.add(connection, name))
 
 
 @router.get("", response_model=Page[Dataset])
@@ -95,7 +89,13 @@ def list_datasets(store: CurrentStore, paging: Paging) -> Json:
     """Newest first."""
     with store.database.read() as connection:
         query = select(datasets)
-        return paging.newest_first(connection, query, datasets.c.position, service.describe)
+        return paging.newest_first(
+            connection,
+            query,
+            datasets.c.position,
+            service.describe,
+            visible=lambda row: caller.get().sees_dataset(row.name),
+        )
 
 
 @router.get("/{dataset}", response_model=Dataset)

@@ -1,19 +1,22 @@
 """Stored datasets: a row that describes each, and a blob that holds its table."""
 
 import time
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from sqlalchemy import Connection, Row, delete, insert, select
 
-from app.errors import NotFound, did_you_mean
+from app.errors import Forbidden, NotFound, did_you_mean
 from app.storage.encoding import new_id, timestamp
 from app.storage.schema import datasets
 from app.storage.store import Store, refuse_if_in_use
-from app.tables.stored import open_table, write_table
+from app.tables.profile import Profile
+from app.tables.stored import StoredTable, open_table
 from app.tables.table import Table
+from app.tables.writing import with_shared_levels, write_table
+from app.web.caller import caller
 
 
 @dataclass(frozen=True)
@@ -24,30 +27,34 @@ class StagedDataset:
     document: dict[str, Any]
 
     def add(self, connection: Connection, name: str) -> dict[str, Any]:
+        name = caller.get().dataset_name(name)
         row = {"id": new_id(), "name": name, "created_at": time.time(), **vars(self)}
         return describe(connection.execute(insert(datasets).returning(datasets), row).one())
 
 
-def stage(store: Store, table: Table, notes: list[str], detected: dict[str, Any]) -> StagedDataset:
-    from app.tables.profile import profile
-
-    with ThreadPoolExecutor(1) as pool:  # to work while the disk syncs
-        columns = pool.submit(profile, table)
-        blob = store.blobs.put(partial(write_table, table))
-    document = {"rows": table.rows, "notes": notes, "detected": detected}
-    return StagedDataset(blob, document | {"columns": columns.result()})
+def stage(
+    store: Store, rows: int, blocks: Iterable[Table], notes: list[str], detected: dict[str, Any]
+) -> StagedDataset:
+    """The blocks have the same columns, and `rows` in all. Until they end, `notes` may grow."""
+    profile = Profile()
+    blob = store.blobs.put(partial(write_table, rows, profile.watching(with_shared_levels(blocks))))
+    document = {"rows": rows, "notes": notes, "detected": detected}
+    return StagedDataset(blob, document | {"columns": profile.columns()})
 
 
 def find(connection: Connection, reference: str) -> Row[Any]:
     """By id, or else the newest of that name."""
+    name = caller.get().dataset_name(reference)
     query = (
         select(datasets)
-        .where((datasets.c.id == reference) | (datasets.c.name == reference))
+        .where((datasets.c.id == reference) | (datasets.c.name == name))
         .order_by((datasets.c.id == reference).desc(), datasets.c.position.desc())
     )
     if row := connection.execute(query.limit(1)).first():
         return row
-    names = connection.scalars(select(datasets.c.name).distinct())
+    names = filter(
+        caller.get().sees_dataset, connection.scalars(select(datasets.c.name).distinct())
+    )
     raise NotFound(f'No dataset "{reference[:200]}". {did_you_mean(reference, names)}')
 
 
@@ -61,9 +68,18 @@ def load(store: Store, reference: str) -> tuple[Row[Any], Table]:
     return row, open_table(store.blobs.path(row.blob))
 
 
+def open_stored(store: Store, reference: str) -> tuple[Row[Any], StoredTable]:
+    """For reading in parts, whatever its size and wherever it is kept."""
+    with store.database.read() as connection:
+        row = find(connection, reference)
+    return row, StoredTable(partial(store.blobs.read_range, row.blob))
+
+
 def remove(store: Store, reference: str) -> None:
     with store.database.write() as connection:
         row = find(connection, reference)
+        if not caller.get().sees_dataset(row.name):
+            raise Forbidden("This key may delete only the datasets that it made.")
         refuse_if_in_use(connection, [row.id], f'dataset "{row.name}"')
         connection.execute(delete(datasets).where(datasets.c.id == row.id))
     store.blobs.delete(row.blob)

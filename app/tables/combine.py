@@ -1,10 +1,11 @@
 """Tables put together from columns."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import scipy
 
 from app.arrays import Array, Design, Matrix
 from app.tables.table import Column, Schema, Table
@@ -37,6 +38,23 @@ def place(table: Table, column: Column, values: Any) -> None:
         table.vectors[column.name] = values
     else:
         table.cells[table.slots[column.name]] = values
+
+
+def joined(pieces: Sequence[Any]) -> Any:
+    """The rows of arrays, dense or sparse, one after another."""
+    if len(pieces) == 1:
+        return pieces[0]
+    is_dense = isinstance(pieces[0], np.ndarray)
+    return np.concatenate(pieces) if is_dense else scipy.sparse.vstack(pieces, "csr")
+
+
+def stacked(blocks: Sequence[Table]) -> Table:
+    """The rows of tables that share a schema."""
+    if len(blocks) == 1:
+        return blocks[0]
+    schema = blocks[0].schema
+    contents = (joined([block.content(name) for block in blocks]) for name in schema.names)
+    return assemble(schema, sum(block.rows for block in blocks), contents)
 
 
 def with_columns(table: Table, extra: Table) -> Table:

@@ -1,94 +1,191 @@
-"""A table in one file, in its own layout, so that opening it maps it and decodes no numbers.
+"""A table in one file, in its own layout, so that numbers are mapped or read and never decoded.
 
-The file is a signature, the length of a JSON description, that description, then the arrays.
+The file opens with a signature, the length of a JSON heading, and that heading, which points to
+the description at its end. Each scalar column lies in one stretch, as does each dense vector
+column. Texts and sparse vectors lie in pages of rows.
 """
 
 import mmap
 import struct
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from math import prod
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 import scipy
 
-from app.arrays import Array
+from app.arrays import Array, Design
 from app.errors import Damaged
-from app.tables.combine import assemble
-from app.tables.table import Schema, Table
+from app.tables.combine import joined
+from app.tables.table import Column, LazyTexts, Schema, Table
 
-FORMAT_VERSION = 1
-_SIGNATURE = b"FITTABLE"
-_PREFIX = struct.Struct("<8sQ")
-_ALIGNMENT = 64
+FORMAT_VERSION = 2
+SIGNATURE = b"FITTABLE"
+PREFIX = struct.Struct("<8sQ")
+ALIGNMENT = 64
+NUMBER = np.dtype("<f8")
+_BLOCK_BYTES = 2**25
+_DECODED_GROWTH = 4  # of a text, from its stored bytes to a Python string
+
+ReadRange = Callable[[int, int], bytes | bytearray | memoryview]
 
 
-def write_table(table: Table, file: BinaryIO) -> None:
-    schema = table.schema
-    if table.slots != schema.slots:
-        contents = (table.content(name) for name in schema.names)
-        cells = assemble(schema, table.rows, contents).cells
-    else:
-        cells = table.cells[: len(schema.slots)]
-    arrays: list[Array] = [cells]
-    for column in schema.columns:
-        if column.type == "text":
-            arrays.append(np.frombuffer(orjson.dumps(table.texts[column.name].tolist()), np.uint8))
-        elif column.type == "vector":
-            vectors = table.vectors[column.name]
-            if isinstance(vectors, np.ndarray):
-                arrays.append(vectors)
+class Part(NamedTuple):
+    """An array in the file."""
+
+    offset: int
+    kind: str
+    shape: Sequence[int]
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape) * np.dtype(self.kind).itemsize
+
+
+class Page(NamedTuple):
+    """Rows of a column: texts as a JSON list, dense vectors, or the three arrays of sparse ones."""
+
+    start: int
+    stop: int
+    parts: Sequence[Part]
+
+
+class StoredTable:
+    """Reads only the bytes of the rows and columns that are asked for, texts by whole pages."""
+
+    def __init__(self, read_range: ReadRange) -> None:
+        self._read_range = read_range
+        with _reporting_damage():
+            signature, length = PREFIX.unpack(self._bytes(0, PREFIX.size))
+            if signature != SIGNATURE:
+                raise ValueError("Not a table")
+            heading = orjson.loads(self._bytes(PREFIX.size, PREFIX.size + length))
+            if heading["format"] > FORMAT_VERSION:
+                raise Damaged("This dataset was stored by a newer release of fitserve. Upgrade it.")
+            description = (
+                _first_format(heading, PREFIX.size + length)
+                if heading["format"] == 1
+                else orjson.loads(self._bytes(*heading["description"]))
+            )
+            self.schema = Schema.model_validate(description["schema"])
+            self.rows: int = description["rows"]
+            self._cells = Part(*description["cells"])
+            self._pages = {
+                name: [Page(*rows, [Part(*part) for part in parts]) for *rows, parts in pages]  # type: ignore[call-arg]
+                for name, pages in description["pages"].items()
+            }
+
+    def read(self, start: int, stop: int, names: Sequence[str] | None = None) -> Table:
+        schema = self.schema if names is None else self.schema.select(names)
+        start, stop = min(start, self.rows), min(stop, self.rows)
+        cells = np.empty((len(schema.slots), stop - start))
+        table = Table(schema, stop - start, cells, schema.slots)
+        for column in schema.columns:
+            if column.type == "text":
+                table.texts[column.name] = self._texts(column.name, start, stop)
+            elif column.type == "vector":
+                table.vectors[column.name] = self._vectors(column, start, stop)
             else:
-                arrays += [vectors.data, vectors.indices, vectors.indptr]
-    description = orjson.dumps(
-        {
-            "format": FORMAT_VERSION,
-            "rows": table.rows,
-            "schema": schema.model_dump(exclude_defaults=True),
-            "unseen": table.unseen,
-            "arrays": [(array.dtype.str, array.shape) for array in arrays],
+                before = self.schema.slots[column.name] * self.rows
+                stretch = Part(self._cells.offset + before * NUMBER.itemsize, NUMBER.str, [])
+                cells[schema.slots[column.name]] = self._rows(stretch, start, stop)
+        return table
+
+    def blocks(self, names: Sequence[str] | None = None) -> Iterator[Table]:
+        """All the rows, in tables of a size that memory holds with ease."""
+        size = 0
+        for name in self.schema.names if names is None else names:
+            paged = sum(part.size for page in self._pages.get(name, ()) for part in page.parts)
+            growth = _DECODED_GROWTH if self.schema.by_name[name].type == "text" else 1
+            size += paged * growth + self.rows * NUMBER.itemsize
+        step = max(1, self.rows * _BLOCK_BYTES // max(size, 1))
+        return (self.read(start, start + step, names) for start in range(0, self.rows, step))
+
+    def mapped(self) -> Table:
+        """The whole table over the very bytes that are read. Texts wait until they are used."""
+        by_type = {kind: self.schema.of_type(kind) for kind in ("text", "vector")}
+        texts = {
+            each.name: partial(self._texts, each.name, 0, self.rows) for each in by_type["text"]
         }
-    )
-    start = _PREFIX.pack(_SIGNATURE, len(description)) + description
-    arrays.insert(0, np.frombuffer(start, np.uint8))
-    for part in arrays:
-        file.write(np.ascontiguousarray(part).reshape(-1).view(np.uint8).data)
-        file.write(bytes(-part.nbytes % _ALIGNMENT))
+        vectors = {each.name: self._vectors(each, 0, self.rows) for each in by_type["vector"]}
+        cells = self._rows(self._cells, 0, len(self.schema.slots))
+        return Table(self.schema, self.rows, cells, self.schema.slots, LazyTexts(texts), vectors)
+
+    def _texts(self, name: str, start: int, stop: int) -> Array:
+        texts: list[str | None] = []
+        with _reporting_damage():
+            for (part,), first, last in self._within(name, start, stop):
+                texts += orjson.loads(self._bytes(part.offset, part.offset + part.size))[first:last]
+        return np.array(texts, object)
+
+    def _vectors(self, column: Column, start: int, stop: int) -> Design:
+        pieces: list[Design] = []
+        for parts, first, last in self._within(column.name, start, stop):
+            if not column.sparse:
+                pieces.append(np.require(self._rows(parts[0], first, last), requirements="W"))
+                continue
+            starts = self._rows(parts[2], first, last + 1)
+            values, indices = (
+                np.require(self._rows(part, int(starts[0]), int(starts[-1])), requirements="W")
+                for part in parts[:2]
+            )
+            shape = last - first, column.width
+            pieces.append(scipy.sparse.csr_array((values, indices, starts - starts[0]), shape))
+        return joined(pieces)
+
+    def _within(self, name: str, start: int, stop: int) -> list[tuple[Sequence[Part], int, int]]:
+        """The pages that hold these rows, each with which of its own rows they are."""
+        pages = self._pages[name]
+        return [
+            (page.parts, max(start - page.start, 0), min(stop, page.stop) - page.start)
+            for page in pages
+            if page.start < stop and start < page.stop
+        ] or [(pages[0].parts, 0, 0)]
+
+    def _rows(self, part: Part, start: int, stop: int) -> Array:
+        size = part._replace(shape=part.shape[1:]).size
+        content = self._bytes(part.offset + start * size, part.offset + stop * size)
+        return np.frombuffer(content, part.kind).reshape(stop - start, *part.shape[1:])
+
+    def _bytes(self, start: int, stop: int) -> bytes | bytearray | memoryview:
+        content = self._read_range(start, stop) if stop > start else bytearray()
+        if len(content) != stop - start:
+            raise _damaged()
+        return content
 
 
 def open_table(path: Path) -> Table:
+    with _reporting_damage(), path.open("rb") as file:
+        # A private mapping is writable, so kernels take it like any other array.
+        content = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+    return StoredTable(lambda start, stop: content[start:stop]).mapped()
+
+
+def _first_format(heading: dict[str, Any], offset: int) -> dict[str, Any]:
+    """Its heading listed the arrays that follow it, and each column was a single page."""
+    parts = []
+    for kind, shape in heading["arrays"]:
+        parts.append(Part(offset + -offset % ALIGNMENT, kind, shape))
+        offset = parts[-1].offset + parts[-1].size
+    cells, pages = parts.pop(0), {}
+    for column in heading["schema"]["columns"]:
+        if column["type"] in ("text", "vector"):
+            own = [parts.pop(0) for _ in range(3 if column.get("sparse") else 1)]
+            pages[column["name"]] = [Page(0, heading["rows"], own)]
+    return heading | {"cells": cells, "pages": pages}
+
+
+@contextmanager
+def _reporting_damage() -> Iterator[None]:
     try:
-        with path.open("rb") as file:
-            # A private mapping is writable, so kernels take it like any other array.
-            content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
-        signature, length = _PREFIX.unpack_from(content)
-        description = orjson.loads(content[_PREFIX.size : _PREFIX.size + length])
-        if signature != _SIGNATURE or description["format"] > FORMAT_VERSION:
-            raise Damaged("This dataset was stored by a newer release of fitserve. Upgrade it.")
-        return _table(description, _arrays(content, _PREFIX.size + length, description["arrays"]))
-    except (ValueError, TypeError, KeyError, FileNotFoundError, struct.error) as error:
-        raise Damaged("The stored dataset is damaged. Restore it or upload it again.") from error
+        yield
+    except (ValueError, TypeError, LookupError, FileNotFoundError) as error:
+        raise _damaged() from error
 
 
-def _arrays(content: mmap.mmap, offset: int, layouts: list[Any]) -> list[Array]:
-    arrays = []
-    for kind, shape in layouts:
-        offset += -offset % _ALIGNMENT
-        arrays.append(np.frombuffer(content, kind, np.prod(shape), offset).reshape(shape))
-        offset += arrays[-1].nbytes
-    return arrays
-
-
-def _table(description: dict[str, Any], arrays: list[Array]) -> Table:
-    schema, rows = Schema.model_validate(description["schema"]), description["rows"]
-    parts = iter(arrays)
-    table = Table(schema, rows, next(parts), schema.slots, unseen=description["unseen"])
-    for column in schema.columns:
-        if column.type == "text":
-            table.texts[column.name] = np.array(orjson.loads(next(parts).data), object)
-        elif column.sparse:
-            layout = next(parts), next(parts), next(parts)
-            table.vectors[column.name] = scipy.sparse.csr_array(layout, (rows, column.width))
-        elif column.type == "vector":
-            table.vectors[column.name] = next(parts)
-    return table
+def _damaged() -> Damaged:
+    return Damaged("The stored dataset is damaged. Restore it or upload it again.")

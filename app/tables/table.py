@@ -1,9 +1,10 @@
 """The typed table that every reader gives and every model takes. It needs NumPy alone."""
 
+from collections import UserDict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import Any, Literal, Self
 from unicodedata import normalize
 
 import numpy as np
@@ -110,8 +111,21 @@ class Schema(BaseModel):
         """The length of a row given as a list, with its vectors laid out flat."""
         return sum(column.width if column.type == "vector" else 1 for column in self.columns)
 
+    def of_type(self, *types: ColumnType) -> list[Column]:
+        return [column for column in self.columns if column.type in types]
+
     def select(self, names: Sequence[str]) -> "Schema":
         return Schema(columns=[self.by_name[name] for name in names])
+
+
+class LazyTexts(UserDict[str, Any]):
+    """Text columns, each given as a function that is called when the column is first used."""
+
+    def __getitem__(self, name: str) -> Array:
+        held = self.data[name]
+        texts: Array = held() if callable(held) else held
+        self.data[name] = texts
+        return texts
 
 
 @dataclass(frozen=True)
@@ -126,7 +140,7 @@ class Table:
     rows: int
     cells: Matrix  # (slots, rows)
     slots: dict[str, int]
-    texts: dict[str, Array] = field(default_factory=dict)  # of str, or None where missing
+    texts: dict[str, Array] | LazyTexts = field(default_factory=dict)  # None where missing
     vectors: dict[str, Design] = field(default_factory=dict)  # (rows, width)
     # Values met while reading against another table's schema; their codes follow its levels.
     unseen: dict[str, list[Label]] = field(default_factory=dict)
@@ -152,6 +166,8 @@ class Table:
             self,
             rows=len(rows),
             cells=np.take(self.cells, rows, axis=1),
-            texts={name: text[rows] for name, text in self.texts.items()},
+            texts={
+                name: self.texts[name][rows] for name in self.texts if name in self.schema.by_name
+            },
             vectors={name: vector[rows] for name, vector in self.vectors.items()},
         )

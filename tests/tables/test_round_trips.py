@@ -12,10 +12,11 @@ from hypothesis import strategies as st
 
 from app.errors import Damaged, FitserveError
 from app.tables.options import ReadOptions
-from app.tables.profile import profile
+from app.tables.profile import Profile
 from app.tables.read import read_table
 from app.tables.rows import from_rows, to_rows
-from app.tables.stored import open_table, write_table
+from app.tables.stored import open_table
+from app.tables.writing import write_table
 from tests.support.service import ok
 
 ROWS = [
@@ -67,7 +68,7 @@ def test_downloaded_formulas_stay_text(api):
 def test_a_stored_selection_opens_as_it_was_and_damage_is_reported(tmp_path):
     table, path = read(json.dumps(ROWS)).select(["sparse", "day", "text", "zip"]), tmp_path / "t"
     with path.open("wb") as file:
-        write_table(table, file)
+        write_table(table.rows, [table], file)
     assert to_rows(open_table(path)) == to_rows(table)
     assert open_table(path).vectors["sparse"].indices.dtype == np.int32
     cut = tmp_path / "cut"
@@ -78,7 +79,9 @@ def test_a_stored_selection_opens_as_it_was_and_damage_is_reported(tmp_path):
 
 @pytest.mark.parametrize("scale", [1, 1e300, 1e-300])
 def test_profile_of_numbers(scale):
-    (figures,) = profile(read(json.dumps({"x": [scale, None, 2 * scale, 6 * scale]})))
+    profile = Profile()
+    profile.add(read(json.dumps({"x": [scale, None, 2 * scale, 6 * scale]})))
+    (figures,) = profile.columns()
     assert (figures["missing"], figures["min"], figures["max"]) == (1, scale, 6 * scale)
     assert [figures["mean"] / scale, figures["std"] / scale] == pytest.approx([3, 7**0.5])
 

@@ -39,7 +39,7 @@ class PredictRequest(JobRequest):
         if clashing := [name for name in answers.schema.names if name in given.schema.by_name]:
             notes.append(f"The new answers replace the dataset's own {quoted(clashing)}.")
         table = with_columns(given, _as_given(features, given.schema))
-        staged = datasets.stage(inputs.store, with_columns(table, answers), notes, {})
+        staged = datasets.stage(inputs.store, table.rows, [with_columns(table, answers)], notes, {})
         result = inputs.names_of(self.model) | {
             "rows": table.rows,
             "notes": notes,
