@@ -20,7 +20,7 @@ MINIMUM = 2
 
 def own_overlaps(X: Design, overlap: int = PRODUCT) -> Vector:
     """Each row's overlap with itself: for PRODUCT, its squared length."""
-    totals = np.empty(X.shape[0])
+    totals = np.empty(X.shape[0], X.dtype)
     _own_overlaps(rows_of(X), overlap, totals)
     return totals
 

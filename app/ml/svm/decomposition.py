@@ -61,7 +61,7 @@ class Decomposition:
             return _all_pairs(self.X[rows], self.similarity, Run())
         if len(rows) == len(self.whole):
             return self.whole
-        values = np.empty((len(rows), len(rows)))
+        values = np.empty((len(rows), len(rows)), self.whole.dtype)
         _gather(self.whole, rows, values)
         return values
 
@@ -69,7 +69,7 @@ class Decomposition:
         """How the scores of `rows`, which are `X`, follow changes in the `moved` coefficients."""
         if self.whole is None:
             others = self.similarity.points(self.X[moved])
-            return self.similarity.sums(X, others, changes[:, None])[:, 0]
+            return self.similarity.sums(X, others, changes[:, None].astype(X.dtype))[:, 0]
         effects = np.zeros(len(self.whole))
         _add_lines(self.whole, moved, changes, effects)
         return effects[rows]
@@ -81,7 +81,7 @@ class Decomposition:
 
 def _all_pairs(X: Design, similarity: Similarity, run: Run) -> Matrix:
     count = X.shape[0]
-    whole = np.empty((count, count))
+    whole = np.empty((count, count), X.dtype)
 
     def fill(start: int) -> int:
         stripe = slice(start, start + _STRIPE_ROWS)
@@ -227,8 +227,9 @@ def _smo(
 @kernel
 def _gather(whole: Matrix, rows: Integers, values: Matrix) -> None:
     for first in range(len(rows)):
+        line = whole[rows[first]]
         for second in range(len(rows)):
-            values[first, second] = whole[rows[first], rows[second]]
+            values[first, second] = line[np.uint64(rows[second])]
 
 
 @vector_kernel

@@ -180,7 +180,10 @@ def fit_expansion(
     """`X` is a copy of the data's rows, which this may change."""
     centre = _centre(X) if name == "gaussian" else None
     similarity = Similarity.suited_to(X, name, sigma, degree)
-    solver = Decomposition.of(X, similarity, data.legend.target.binary, run.part(0.0, 0.1))
+    # A score sums up to one term for each row, and their errors add as random ones do.
+    allowed_error = training.tolerance / (training.c * float(np.linalg.norm(data.weights)))
+    problem = similarity.coarsened(X, allowed_error)
+    solver = Decomposition.of(*problem, data.legend.target.binary, run.part(0.0, 0.1))
     trained = training.fit(solver, data, run.part(0.1, 1.0))
     signed = np.column_stack([machine.alphas * machine.signs for machine in trained.machines])
     used = signed.any(axis=1)

@@ -344,3 +344,15 @@ def test_the_joint_fit_closes_the_duality_gap(count, c, scale, form):
     primal = c * (hinge.sum() - count) + np.sum(model.linear.weights**2) / 2
     assert primal == pytest.approx(-model.dual_objective, rel=1e-5)
     assert not run.notes
+
+
+@pytest.mark.parametrize(
+    ("c", "sigma", "unit"), [(1, 2, 1), (3, 2, 1e-40), (1, 0.01, 1), (1e4, 4, 1)]
+)
+def test_float32_similarities_leave_every_margin_within_the_tolerance(c, sigma, unit):
+    X, y = overlapping_classes(900, 5)
+    model = fit(X * unit, y, kernel="gaussian", sigma=sigma * unit, c=c, max_iterations=10_000)
+    expansion = model.expansion
+    free = np.abs(expansion.coefficients[:, 0]) < c
+    margins = np.abs(model.scores(expansion.vectors[free] + expansion.centre))
+    assert margins == pytest.approx(1, abs=SvmParams().tolerance)
