@@ -1,0 +1,98 @@
+"""From the lines that were read to a page: what to believe, and in which order."""
+
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+from app.arrays import Matrix32
+from app.ml.ocr.detection import shared_area
+from app.ml.ocr.strips import Box, enclosing
+
+# Clutter often looks like a character or two, and seldom like more.
+_LEAST_CONFIDENCE = {1: 0.99, 2: 0.93, 3: 0.8}
+_LEAST_CONFIDENCE_IF_LONGER = 0.6
+_MOST_SHARED = 0.4
+
+
+@dataclass(frozen=True)
+class Word:
+    text: str
+    box: Box
+    confidence: float
+    line: int
+    characters: list[Box]
+
+
+@dataclass(frozen=True)
+class Reading:
+    words: list[Word]
+    heat: Matrix32 | None  # the detector's probability of text, to stretch over the image
+    regions: list[Box]  # its merged hits, before the recogniser rejects any
+
+    @property
+    def text(self) -> str:
+        lines = groupby(self.words, lambda word: word.line)
+        return "\n".join(" ".join(word.text for word in words) for _, words in lines)
+
+
+def joined(words: list[Word], box: Box, left: int, top: int) -> Word:
+    """As one word, given where the crop that they were read from starts."""
+    characters = [(x + left, y + top, *size) for word in words for x, y, *size in word.characters]
+    confidence = min((word.confidence for word in words), default=0.0)
+    return Word("".join(word.text for word in words), box, confidence, 0, characters)
+
+
+def in_reading_order(lines: list[list[Word]]) -> list[Word]:
+    """The believable words, each place read once, by line from the top and then from the left."""
+    rows: list[list[Word]] = []
+    runs = _without_repeats([_believable(line) for line in lines])
+    for run in sorted(runs, key=lambda run: run[0].box[0]):
+        row = next(
+            (row for row in rows if _continues(row[-1].characters[-1], run[0].characters[0])), None
+        )
+        if row is None:
+            rows.append(run)
+        else:
+            row += run
+    rows.sort(key=lambda row: _middle(enclosing([word.box for word in row])))
+    return [
+        replace(word, line=number)
+        for number, row in enumerate(rows)
+        for word in sorted(row, key=lambda word: word.box[0])
+    ]
+
+
+def _believable(line: list[Word]) -> list[Word]:
+    """A short word is believed more readily beside a believable one."""
+    if any(
+        word.confidence >= _LEAST_CONFIDENCE.get(len(word.text), _LEAST_CONFIDENCE_IF_LONGER)
+        and not _like_railings(word.text)
+        for word in line
+    ):
+        return [word for word in line if word.confidence >= _LEAST_CONFIDENCE_IF_LONGER]
+    return []
+
+
+def _like_railings(text: str) -> bool:
+    return all(character in "Iil|" or not character.isalnum() for character in text)
+
+
+def _without_repeats(lines: list[list[Word]]) -> list[list[Word]]:
+    kept: list[Word] = []
+    words = [word for line in lines for word in line]
+    for word in sorted(words, key=lambda word: -len(word.text) * word.confidence**3):
+        if not any(_overlap(word.box, other.box) for other in kept):
+            kept.append(word)
+    chosen = set(map(id, kept))
+    return [run for line in lines if (run := [word for word in line if id(word) in chosen])]
+
+
+def _overlap(one: Box, other: Box) -> bool:
+    return shared_area(one, other) > _MOST_SHARED * min(one[2] * one[3], other[2] * other[3])
+
+
+def _middle(box: Box) -> float:
+    return box[1] + box[3] / 2
+
+
+def _continues(last: Box, first: Box) -> bool:
+    return abs(_middle(last) - _middle(first)) < min(last[3], first[3]) / 2

@@ -1,0 +1,109 @@
+"""A strip is a line of text resampled upright, at a fixed height, along a track."""
+
+from typing import TypeAlias
+
+import numpy as np
+
+from app.arrays import Array, Matrix, Matrix32, Vector
+from app.ml.kernel import vector_kernel
+
+Box: TypeAlias = tuple[int, int, int, int]  # x, y, width, height
+# For each column of a strip: the x and y of its middle in the source, and of one row's step down.
+Track: TypeAlias = Matrix
+
+# In pixels of a strip.
+HEIGHT = 33
+CAPITAL = 21
+BASELINE = 9  # below the middle row
+CHARACTER_WIDTH = 14.5
+# The rows that a box around text fills before anything more is known of it.
+BOX_HEIGHT = 28
+
+_MOST_TAPS = 3
+_LONGEST = 4000
+
+
+def level_track(left: float, right: float, y: float, scale: float, slope: float = 0.0) -> Track:
+    """A straight track through `y` at its middle, with `scale` source pixels to one of its own."""
+    x = np.linspace(left, right, column_count((right - left) / scale))
+    track = np.empty((len(x), 4))
+    track[:, 0], track[:, 1] = x, y + slope * (x - (left + right) / 2)
+    track[:, 2:] = -slope * scale, scale
+    return track
+
+
+def box_track(box: Box) -> Track:
+    x, y, width, height = box
+    return level_track(x - 0.5, x + width - 0.5, y + (height - 1) / 2, height / BOX_HEIGHT)
+
+
+def column_count(length: float) -> int:
+    return min(max(round(length) + 1, 4), _LONGEST)
+
+
+def at_columns(track: Track, columns: Vector) -> Track:
+    before = np.minimum(columns.astype(np.int64), len(track) - 2)
+    between: Track = (
+        track[before] + (track[before + 1] - track[before]) * (columns - before)[:, None]
+    )
+    return between
+
+
+def column_of(track: Track, x: float, y: float) -> int:
+    """The column that passes nearest to a point of the source."""
+    return int(np.abs((x - track[:, 0]) * track[:, 3] - (y - track[:, 1]) * track[:, 2]).argmin())
+
+
+def boxes_between(track: Track, spans: Matrix, shape: tuple[int, ...]) -> list[Box]:
+    """For each pair of columns, the box in the source from the baseline to the capitals' top."""
+    ends = at_columns(track, spans.ravel()).reshape(-1, 2, 4)
+    rows = (BASELINE - CAPITAL - 1, BASELINE + 2)
+    corners = np.concatenate([ends[..., :2] + row * ends[..., 2:] for row in rows], axis=1) + 0.5
+    size = np.array(shape[::-1])
+    first = np.clip(corners.min(axis=1).round(), 0, size - 1).astype(np.int64)
+    last = np.clip(corners.max(axis=1).round(), first + 1, size).astype(np.int64)
+    return [tuple(box) for box in np.hstack([first, last - first]).tolist()]
+
+
+def enclosing(boxes: list[Box]) -> Box:
+    left, top = min(box[0] for box in boxes), min(box[1] for box in boxes)
+    right, bottom = max(box[0] + box[2] for box in boxes), max(box[1] + box[3] for box in boxes)
+    return left, top, right - left, bottom - top
+
+
+def strip_of(image: Matrix32, track: Track) -> Matrix32:
+    """NaN stands where the strip leaves the image."""
+    taps = min(max(round(track[len(track) // 2, 3]), 1), _MOST_TAPS)
+    return resample(image, track, HEIGHT, taps, np.nan)
+
+
+@vector_kernel
+def resample(source: Array, track: Track, rows: int, taps: int, outside: float) -> Matrix32:
+    """Each pixel is the mean of `taps` by `taps` bilinear samples."""
+    height, width = source.shape
+    strip = np.zeros((rows, len(track)), np.float32)
+    share = 1.0 / (taps * taps)
+    for column in range(len(track)):
+        before = max(column - 1, 0)
+        along_x = track[before + 1, 0] - track[before, 0]
+        along_y = track[before + 1, 1] - track[before, 1]
+        down_x, down_y = track[column, 2], track[column, 3]
+        for tap in range(taps * taps):
+            across = (tap % taps + 0.5) / taps - 0.5
+            first = (tap // taps + 0.5) / taps - rows / 2
+            first_x = track[column, 0] + across * along_x + first * down_x
+            first_y = track[column, 1] + across * along_y + first * down_y
+            for row in range(rows):
+                x, y = first_x + row * down_x, first_y + row * down_y
+                value = outside
+                if -1.0 < x < width and -1.0 < y < height:
+                    x, y = max(x, 0.0), max(y, 0.0)
+                    left, top = int(x), int(y)
+                    right, bottom = min(left + 1, width - 1), min(top + 1, height - 1)
+                    upper = source[top, left]
+                    upper += (x - left) * (source[top, right] - upper)
+                    lower = source[bottom, left]
+                    lower += (x - left) * (source[bottom, right] - lower)
+                    value = upper + (y - top) * (lower - upper)
+                strip[row, column] += share * value
+    return strip

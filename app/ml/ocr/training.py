@@ -1,0 +1,234 @@
+"""Training in rounds: the networks learn one round's samples while the next round's are drawn."""
+
+import string
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from random import Random
+from typing import Any
+
+from app.arrays import Array
+from app.errors import InvalidInput
+from app.ml.ocr import alignment, detection, recognition, segmentation
+from app.ml.ocr.backgrounds import Backgrounds
+from app.ml.ocr.camera import Camera
+from app.ml.ocr.fonts import built_in_fonts, check_font, load_face
+from app.ml.ocr.labelled import labelled_samples
+from app.ml.ocr.language import Prior, Writer, english_words
+from app.ml.ocr.networks import Learner, Samples
+from app.ml.ocr.reader import LONGEST_ALPHABET, Reader
+from app.ml.ocr.synthesis import Lessons, Studio
+from app.ml.ocr.typesetting import STRAY_MARKS
+from app.ml.ocr.wordlist import LONGEST_WORD, Spelling
+from app.ml.run import Run
+from app.ml.threads import parallel
+
+DEFAULT_ALPHABET = string.digits + string.ascii_uppercase + string.ascii_lowercase
+
+_TASKS, _LINES_PER_TASK = 4, 16
+_LABELLED_PER_ROUND = 8
+_RATE = 0.0015
+_WARM_UP_ROUNDS = 5
+_LEAST_ROUNDS = 20
+# The rate is steady for two rounds in this many, and then fades to nothing.
+_FADING_PERIOD = 2
+_GIVEN_FONT_VARIETY = 0.25
+_VALIDATION_LINES = 100
+_TIMED_ROUNDS = 200
+
+
+@dataclass(frozen=True)
+class Material:
+    fonts: dict[str, bytes] = field(default_factory=dict)  # by name; none for the built-in ones
+    alphabet: str = DEFAULT_ALPHABET
+    words: list[str] = field(default_factory=list)
+    backgrounds: list[Array] = field(default_factory=list)
+    labelled: list[tuple[Array, str]] = field(default_factory=list)
+
+    @property
+    def characters(self) -> str:
+        return "".join(dict.fromkeys("".join(self.alphabet.split())))
+
+    def readable_words(self) -> list[str]:
+        spelling = Spelling(self.characters)
+        return sorted(
+            {word for entry in self.words for word in entry.split() if spelling.spell(word)}
+        )
+
+    def check(self) -> None:
+        """Refuse whatever training would."""
+        characters = self.characters
+        if not 0 < len(characters) <= LONGEST_ALPHABET:
+            raise InvalidInput(
+                f"The alphabet has {len(characters)} characters apart from spaces. "
+                f"Give 1 to {LONGEST_ALPHABET}."
+            )
+        for name, content in self.fonts.items():
+            check_font(name, content, characters)
+        if not self.fonts and not set(characters) <= set(DEFAULT_ALPHABET):
+            built_in_fonts(characters)
+        if self.words and not self.readable_words():
+            raise InvalidInput(
+                f"No listed word is made of up to {LONGEST_WORD} characters of the alphabet. "
+                "Add their characters to `alphabet`, or leave out the list."
+            )
+
+
+def train(material: Material, seconds: float, run: Run, rounds: int | None = None) -> Reader:
+    """The clock decides only how many rounds there are: the same seed and `rounds` repeat."""
+    schedule = _Schedule(seconds, rounds)
+    material.check()
+    alphabet, words = material.characters, material.readable_words()
+    studio = _studio(material, words, run)
+    learners = _learners(len(alphabet), len(studio.faces), run)
+    general = not material.fonts
+    reader = Reader(
+        alphabet=alphabet,
+        words=words,
+        **{name: learner.network for name, learner in learners.items()},
+        prior=Prior.for_language(english_words()) if general else Prior.for_codes(),
+        rounds=0,
+        report={},
+    )
+    _note_unreadable(material, reader, run)
+    labelled = _readable_labelled(material, reader)
+    lessons: Lessons = defaultdict(list)
+    while schedule.goes_on():
+        random = Random(f"{run.seed} {schedule.done}")
+        if labelled and schedule.done > _LEAST_ROUNDS // 2:
+            lessons["recogniser"] += _from_photos(reader, labelled, random)
+        lessons, loss = _round(studio, learners, lessons, schedule.rate(), random)
+        run.report(schedule.share_done(), loss)
+    if schedule.cut_short:
+        run.note("The machine slowed and time ran out, so `rounds` will not repeat this reader.")
+    report = {
+        "fonts": len(studio.faces),
+        "samples": {name: learner.samples for name, learner in learners.items()},
+        "validation": _validate(reader, studio, run),
+    }
+    return replace(reader, rounds=schedule.done, report=report)
+
+
+class _Schedule:
+    """Holds the rate steady until half of the time is gone, then fades it over as many rounds."""
+
+    def __init__(self, seconds: float, rounds: int | None) -> None:
+        self.seconds, self.total, self.timed = seconds, rounds, rounds is None
+        self.times = [time.monotonic()]
+        self.done, self.cut_short = -1, False
+
+    def goes_on(self) -> bool:
+        self.done += 1
+        self.times.append(time.monotonic())
+        if self.timed and self.done >= _LEAST_ROUNDS // 2:
+            pace = (self.times[-1] - self.times[3]) / (len(self.times) - 4)
+            left = 0.98 * self.seconds - self._elapsed() - 3 * pace
+            if self.total is None and self.done * pace * 1.03 >= left:
+                self.total = 2 * self.done
+            if (
+                self.total
+                and self.total > self.done >= _LEAST_ROUNDS
+                and left < -0.02 * self.seconds
+            ):
+                self.cut_short = True
+        return not self.cut_short and (self.total is None or self.done < self.total)
+
+    def rate(self) -> float:
+        fading = min(2 * (1 - self.done / self.total), 1.0) if self.total else 1.0
+        return _RATE * min(self.done / _WARM_UP_ROUNDS, fading)
+
+    def share_done(self) -> float:
+        return (
+            (self.done + 1) / self.total if self.total else min(self._elapsed() / self.seconds, 0.5)
+        )
+
+    def _elapsed(self) -> float:
+        return self.times[-1] - self.times[0]
+
+
+def _studio(material: Material, words: list[str], run: Run) -> Studio:
+    alphabet = material.characters
+    extras = "".join(mark for mark in STRAY_MARKS if mark not in alphabet)
+    fonts, faces = material.fonts or built_in_fonts(alphabet), []
+    for face in parallel(lambda content: load_face(content, alphabet, extras), fonts.values()):
+        faces.append(face)
+        run.report(0.0)
+    camera = Camera(Backgrounds(material.backgrounds, run.random(1)), run.random(2))
+    writer = Writer(alphabet, words if material.fonts else words + english_words())
+    return Studio(alphabet, faces, _GIVEN_FONT_VARIETY if material.fonts else 1.0, writer, camera)
+
+
+def _learners(characters: int, faces: int, run: Run) -> dict[str, Learner]:
+    """The slowest first."""
+    hidden = [512, 256] if characters * faces > 500 else [256, 128]
+    sizes = {
+        "recogniser": [recognition.INPUTS, *hidden, characters + recognition.EXTRA_CLASSES],
+        "splitter": [segmentation.INPUTS, 96, 48, segmentation.OUTPUTS],
+        "aligner": [alignment.INPUTS, 192, 96, alignment.OUTPUTS],
+        "detector": [detection.INPUTS, 48, 24, detection.OUTPUTS],
+    }
+    return {
+        name: Learner(each, run.random(3 + place))
+        for place, (name, each) in enumerate(sizes.items())
+    }
+
+
+def _note_unreadable(material: Material, reader: Reader, run: Run) -> None:
+    listed = {word for entry in material.words for word in entry.split()}
+    if lost := len(listed) - len(reader.words):
+        run.note(f"{lost} of the listed words cannot be spelled in the alphabet and were left out.")
+    if lost := len(material.labelled) - len(_readable_labelled(material, reader)):
+        run.note(
+            f"{lost} of the labelled images cannot be spelled in the alphabet and were left out."
+        )
+
+
+def _readable_labelled(material: Material, reader: Reader) -> list[tuple[Array, str]]:
+    unspaced = ((image, "".join(text.split())) for image, text in material.labelled)
+    return [(image, text) for image, text in unspaced if reader.spelling.spell(text)]
+
+
+def _from_photos(
+    reader: Reader, labelled: list[tuple[Array, str]], random: Random
+) -> list[Samples]:
+    chosen = random.sample(labelled, min(len(labelled), _LABELLED_PER_ROUND))
+    tasks = [(image, text, Random(random.getrandbits(63))) for image, text in chosen]
+    return [
+        each
+        for found in parallel(lambda task: labelled_samples(reader, *task), tasks)
+        for each in found
+    ]
+
+
+def _round(
+    studio: Studio, learners: dict[str, Learner], lessons: Lessons, rate: float, random: Random
+) -> tuple[Lessons, float | None]:
+    """The next round's lessons, and the recogniser's loss on these."""
+    taught = [name for name in learners if lessons[name]]
+    tasks: list[Callable[[], Any]] = [
+        partial(learners[name].learn, lessons[name], rate) for name in taught
+    ]
+    drawing = [
+        partial(studio.lessons, _LINES_PER_TASK, Random(random.getrandbits(63)))
+        for _ in range(_TASKS)
+    ]
+    # Long tasks go first, so that the cores finish together.
+    results = list(parallel(lambda task: task(), tasks[:1] + drawing + tasks[1:]))
+    loss = results.pop(0) if taught else None
+    fresh: Lessons = defaultdict(list)
+    for drawn in results[:_TASKS]:
+        for name, samples in drawn.items():
+            fresh[name] += samples
+    return fresh, loss
+
+
+def _validate(reader: Reader, studio: Studio, run: Run) -> dict[str, Any]:
+    """The share of fresh synthetic lines that are read right, apart from case and spaces."""
+    random, right = Random(f"{run.seed} validation"), 0
+    unlisted = replace(reader, words=[])
+    for _ in range(_VALIDATION_LINES):
+        image, text = studio.crop(random)
+        right += unlisted.read_line(image).text.replace(" ", "").lower() == text.lower()
+    return {"lines": _VALIDATION_LINES, "accuracy": right / _VALIDATION_LINES}
