@@ -1,5 +1,3 @@
-from os import SEEK_END
-from tempfile import TemporaryFile
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
@@ -11,7 +9,6 @@ from sqlalchemy import select
 from app.datasets import service
 from app.datasets.schemas import Dataset, UploadOptions
 from app.datasets.upload import Upload, receive
-from app.settings import MEGABYTE
 from app.storage.encoding import new_id
 from app.storage.schema import datasets
 from app.storage.store import Store
@@ -29,11 +26,12 @@ router = APIRouter(prefix="/v1/datasets", tags=["Datasets"])
 Reference = Annotated[
     str, Path(description="An id, or a name for its newest upload.", examples=["houses"])
 ]
+_PAGE_CELLS = 2**22
 _MEDIA_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
 _FILE: dict[int | str, dict[str, Any]] = {
     200: {
         "description": "CSV or Parquet.",
-        "content": {"application/octet-stream": {"schema": FILE_SCHEMA}},
+        "content": {each: {"schema": FILE_SCHEMA} for each in _MEDIA_TYPES.values()},
     }
 }
 
@@ -61,7 +59,7 @@ async def upload_dataset(
 
     To pick a file here, choose `multipart/form-data` as the body's type.
     """
-    async with receive(request, store.blobs.scratch_path()) as upload:
+    async with receive(request, store.blobs.scratch_path) as upload:
         dataset = await run_in_threadpool(_read_and_add, request, store, upload, options, key)
     return Json(dataset, 201, {"Location": f"{router.prefix}/{dataset['id']}"})
 
@@ -73,12 +71,9 @@ def _read_and_add(
 
     content = options.model_dump_json().encode() + upload.digest() if key else b""
     repeat = request_key(request, key, content)
-    like = service.load(store, options.like)[1].schema if options.like else None
-    reading = read_table(upload.path, options, like)
-    upload.path.unlink()  # so that the table can have its room, on disk and in memory
-    staged = service.stage(
-        store, reading.table.rows, [reading.table], reading.notes, reading.detected
-    )
+    like = service.open_stored(store, options.like)[1].schema if options.like else None
+    reading = read_table(upload.path, options, like, upload.scratch)
+    staged = service.stage(store, reading.rows, reading.blocks, reading.notes, reading.detected)
     name = options.name or upload.name or f"dataset-{new_id()[:8]}"
     with adding(store, staged.blob) as connection:
         return once(connection, store.settings, repeat, lambda: staged.add(connection, name))
@@ -112,12 +107,12 @@ def list_rows(
     limit: Annotated[int, Query(ge=1, le=100_000)] = 100,
     cursor: Annotated[str | None, Query(pattern=CURSOR_PATTERN)] = None,
 ) -> Json:
-    """Rows as they were read, in the file's order."""
-    _, table = service.load(store, dataset)
+    """Rows as they were read, in the file's order. A page of very wide rows may hold fewer."""
+    _, table = service.open_stored(store, dataset)
     start = min(int(cursor or 0), table.rows)
-    stop = min(start + limit, table.rows)
+    stop = min(start + min(limit, _PAGE_CELLS // table.cells_per_row + 1), table.rows)
     following = str(stop) if stop < table.rows else None
-    return Json({"items": to_rows(table, start, stop), "next_cursor": following})
+    return Json({"items": to_rows(table.read(start, stop)), "next_cursor": following})
 
 
 @router.get("/{dataset}/download", response_class=StreamingResponse, responses=_FILE)
@@ -125,18 +120,13 @@ def download_dataset(
     dataset: Reference, store: CurrentStore, format: Literal["csv", "parquet"] = "csv"
 ) -> StreamingResponse:
     """The whole table as a file."""
-    from app.tables.export import export_table
+    from app.tables.export import csv_chunks, parquet_chunks
 
-    row, table = service.load(store, dataset)
-    # With no name, the file goes as soon as the answer lets go of it, however that ends.
-    file = TemporaryFile(dir=store.blobs.folder)  # noqa: SIM115
-    export_table(table, format, file)
+    row, table = service.open_stored(store, dataset)
     headers = {
-        "Content-Length": str(file.seek(0, SEEK_END)),
-        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(row.name, '')}.{format}",
+        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(row.name, '')}.{format}"
     }
-    file.seek(0)
-    chunks = iter(lambda: file.read(MEGABYTE), b"")
+    chunks = csv_chunks(table) if format == "csv" else parquet_chunks(table, store.blobs.folder)
     return StreamingResponse(chunks, headers=headers, media_type=_MEDIA_TYPES[format])
 
 

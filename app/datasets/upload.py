@@ -1,7 +1,7 @@
 """Receives a file, as the whole body or as a form's part, without holding it in memory."""
 
 import hashlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -17,6 +17,7 @@ from app.web.rows import only_file
 @dataclass(frozen=True)
 class Upload:
     path: Path
+    scratch: Callable[[], Path]  # names a further file that goes when this one does
     file_name: str | None = None
 
     @property
@@ -32,18 +33,26 @@ class Upload:
 
 
 @asynccontextmanager
-async def receive(request: Request, path: Path) -> AsyncIterator[Upload]:
+async def receive(request: Request, new_path: Callable[[], Path]) -> AsyncIterator[Upload]:
+    paths: list[Path] = []
+
+    def scratch() -> Path:
+        paths.append(new_path())
+        return paths[-1]
+
     try:
+        path = scratch()
         if request.headers["content-type"].startswith("multipart/"):
             async with request.form() as form:
                 part = only_file(form)
                 await _save(_chunks(part), path)
-            yield Upload(path, part.filename)
+            yield Upload(path, scratch, part.filename)
         else:
             await _save(request.stream(), path)
-            yield Upload(path)
+            yield Upload(path, scratch)
     finally:
-        path.unlink(missing_ok=True)
+        for path in paths:
+            path.unlink(missing_ok=True)
 
 
 async def _chunks(part: UploadFile) -> AsyncIterator[bytes]:

@@ -1,25 +1,21 @@
-"""The decimal mark and the order of dates in an upload, and markers that it seems to use."""
+"""The decimal mark and the order of dates in an upload."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
-
 from app.errors import InvalidInput, quoted
 from app.tables.convert import shown
 from app.tables.numbers import UNREADABLE, number_readings, proven_sides
-from app.tables.raw import Coded, Raw, cell_at, without_unit
-from app.tables.table import Column, DateOrder, DecimalMark, Table, number_label
+from app.tables.raw import Coded, Raw, without_unit
+from app.tables.table import Column, DateOrder, DecimalMark, number_label
 from app.tables.words import has_no_value
 
 _DECIMALS: tuple[DecimalMark, DecimalMark] = (".", ",")
 _ORDERS: tuple[DateOrder, DateOrder] = ("month_first", "day_first")
 _SIGNS = re.compile(r"[%$¢-¥\u20a0-\u20bf]")
 _SHORT_INTEGER, _ENDS_IN_ZERO = re.compile(r"\D*\d{2,3}\D*"), re.compile(r"0\D*$")
-_SAMPLED_ROWS = 2000
-_LEAST_REPEATS, _LEAST_REPEATED_SHARE, _LEAST_OTHER_VALUES = 3, 0.005, 8
-_NINES = frozenset(10.0**digits - 1 for digits in range(2, 10))
+_SAMPLED_VALUES = 2000
 
 
 def settle(raw: Raw, columns: list[Column]) -> list[Column]:
@@ -65,7 +61,7 @@ def sign_notes(raw: Raw, columns: list[Column]) -> Iterator[str]:
         for column, cells in zip(columns, raw.columns, strict=True)
         if column.type == "number"
         and isinstance(cells, Coded)
-        and any(_SIGNS.search(str(cell)) for cell in cells.values[:_SAMPLED_ROWS])
+        and any(_SIGNS.search(str(cell)) for cell in cells.values[:_SAMPLED_VALUES])
     ]
     if signed:
         yield f"Currency and percent signs were dropped from {quoted(signed)}: 12% is read as 12."
@@ -89,14 +85,18 @@ def _doubtful(cells: Coded) -> list[int]:
     return [at for at, (point, comma) in pairs if point and comma and point != comma]
 
 
+def decimal_evidence(cell: object) -> tuple[bool, bool]:
+    """Whether a number is a short integer, and whether it ends in zero."""
+    return bool(_SHORT_INTEGER.fullmatch(str(cell))), bool(_ENDS_IN_ZERO.search(str(cell)))
+
+
 def _decimal_without_proof(raw: Raw, column: Column, cells: Coded) -> DecimalMark | None:
     if not (doubtful := _doubtful(cells)):
         return None
-    row = cells.first_row(doubtful)
-    cell = cell_at(cells, row)
+    cell, row = cells.first(doubtful)
     # 950 has no decimals, so 1,200 would not have been given a trailing zero.
-    has_short = any(_SHORT_INTEGER.fullmatch(str(each)) for each in cells.values)
-    if has_short and any(_ENDS_IN_ZERO.search(cells.values[at]) for at in doubtful):
+    is_short, ends_in_zero = zip(*map(decimal_evidence, cells.values), strict=True)
+    if any(is_short) and any(ends_in_zero[at] for at in doubtful):
         return "," if "." in cell else "."
     if "," in cell and "separator" in raw.detected:
         raise InvalidInput(
@@ -117,34 +117,3 @@ def _note_thousands(raw: Raw, column: Column, cells: Coded, decimal: object) -> 
             f'In column "{column.name}", {shown(cell)} was read as {number_label(number)}. '
             "If that is wrong, set the option `decimal`."
         )
-
-
-def marker_notes(table: Table) -> Iterator[str]:
-    """Point out a much-repeated whole number, negative or all nines, far from all the others."""
-    sample = table.cells[:, :: table.rows // _SAMPLED_ROWS + 1]
-    least_repeats = max(_LEAST_REPEATS, _LEAST_REPEATED_SHARE * sample.shape[1])
-    suspects: dict[float, list[str]] = {}
-    for extreme in (np.fmin, np.fmax):
-        ends = extreme.reduce(sample, axis=1)
-        repeats = (sample == ends[:, None]).sum(axis=1)
-        for name, slot in table.slots.items():
-            end = float(ends[slot])
-            is_round = end < 0 and end.is_integer() if extreme is np.fmin else end in _NINES
-            is_number = table.schema.by_name[name].type == "number"
-            if is_round and is_number and repeats[slot] >= least_repeats:
-                others = np.unique(sample[slot])
-                others = others[np.isfinite(others) & (others != end)]
-                if len(others) >= _LEAST_OTHER_VALUES and _stands_apart(
-                    end, *others[[0, -1]].tolist()
-                ):
-                    suspects.setdefault(end, []).append(name)
-    for end, names in suspects.items():
-        yield (
-            f"The value {end:.0f} recurs far from the others in {quoted(names)}. If it stands "
-            f"for a missing value, upload again with missing={end:.0f}."
-        )
-
-
-def _stands_apart(end: float, least: float, greatest: float) -> bool:
-    gap = max(least - end, end - greatest)
-    return gap > (greatest - least) / 2 or (end < 0 <= least and gap > 1)

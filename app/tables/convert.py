@@ -51,7 +51,7 @@ def convert(cells: Cells, column: Column, origin: Origin, unseen: list[Label]) -
         values = _SCALAR_READERS[column.type](distinct, column, origin)
         return np.array(_checked(distinct.values, values, column, markers))[distinct.index]
     except BadCell as bad:
-        where = origin.place(distinct.first_row([bad.position]))
+        where = origin.place(distinct.first([bad.position])[1])
         cell = shown(distinct.values[bad.position])
         raise InvalidInput(f'{where}, column "{column.name}": {cell} {bad.complaint}.') from None
 
@@ -162,9 +162,9 @@ def _respelled_code(label: Label, column: Column) -> int | None:
     return column.code_of(text[:-1] if text.endswith(".") else f"{text}.")
 
 
-def _settled(readings: list[Readings], preferred: int | None) -> list[float | None]:
+def _settled(readings: list[Readings], preferred: int | None, origin: Origin) -> list[float | None]:
     """Each cell's one reading; of two, the kind that other cells prove, or else the preferred."""
-    proven = proven_sides(readings)
+    proven = set() if origin.is_settled else proven_sides(readings)
     side = proven.pop() if len(proven) == 1 else preferred
     if side is None:
         for position, (first, second) in enumerate(readings):
@@ -181,7 +181,7 @@ _UNSETTLED_DATE = (
 
 
 def _numbers(cells: Coded, column: Column, origin: Origin) -> list[float | None]:
-    numbers = _settled(cells.numbers, int((origin.decimal or column.decimal) == ","))
+    numbers = _settled(cells.numbers, int((origin.decimal or column.decimal) == ","), origin)
     return [
         _truth(cell) if number is None else number if math.isfinite(number) else math.nan
         for cell, number in zip(cells.values, numbers, strict=True)
@@ -201,7 +201,7 @@ def _moments(cells: Coded, column: Column, origin: Origin) -> list[float | None]
     if column.time_of_day:
         return [time_of_day(cell) for cell in cells.values]
     order = origin.dates or column.dates
-    moments = _settled(cells.dates, None if order is None else int(order == "day_first"))
+    moments = _settled(cells.dates, None if order is None else int(order == "day_first"), origin)
     for position, moment in enumerate(moments):
         if moment is None and (number := _any_number(cells.values[position])) is not None:
             moments[position] = numbered_moment(number)

@@ -37,10 +37,12 @@ _MOMENT = re.compile(
     rf"(?P<zone>[-+]\d\d(?::?\d\d)?|{'|'.join(_ZONES)})?)?"
 )
 _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d(?:$|[T ]\d\d:)")
+SHORT_MONTH = re.compile(rf"({'|'.join(_MONTHS)})(?:-| ?')(\d\d)", re.IGNORECASE)
 # Months, which stand for their first day; Chinese, Japanese and Korean dates; C's ctime.
 _OTHER_FORMS = [
     (re.compile(r"((?:19|20)\d\d)-(0[1-9]|1[0-2])"), r"\1-\2-01"),
     (re.compile(r"(\d\d?(?=[-/])|[a-z]{3,9})[-/ ]((?:19|20)\d\d)"), r"\2-\1-01"),
+    (SHORT_MONTH, r"1-\1-\2"),
     (re.compile(r"(\d{4})[年년] ?(\d\d?)[月월] ?(\d\d?)[日일](.*)"), r"\1-\2-\3\4"),
     (re.compile(r"[a-z]{3} ([a-z]{3}) +(\d\d?) ([\d:]{8}(?: \S+)?) (\d{4})"), r"\4-\1-\2 \3"),
 ]

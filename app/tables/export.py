@@ -1,36 +1,90 @@
 """Tables as CSV and Parquet files that read back as they were."""
 
-from typing import BinaryIO, Literal
+import io
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryFile
 
 import numpy as np
 import orjson
 import polars as pl
+from polars.io.plugins import register_io_source
 
+from app.arrays import Vector
 from app.tables.dates import DAY
 from app.tables.numbers import LARGEST_EXACT_INTEGER
-from app.tables.rows import all_levels, labels_of
+from app.tables.rows import labels_of
+from app.tables.stored import StoredTable
 from app.tables.table import Column, Label, Table
 
 # What a spreadsheet would run, after OWASP's advice on CSV injection. Numbers are safe.
 _FORMULA = r"^(?:\s*[=+\-@]|[\t\r])"
 _NUMBER = r"^[-+]?\d*\.?\d+(?:[eE][-+]?\d+)?$"
+_FIRST_ROWS = 100
+_CHUNK_BYTES = 2**20
 
 
-def export_table(table: Table, format: Literal["csv", "parquet"], file: BinaryIO) -> None:
-    columns = [_series(table, column, format == "csv") for column in table.schema.columns]
-    frame = pl.DataFrame(columns)
-    if format == "parquet":
-        frame.write_parquet(file)
-        return
-    header = pl.DataFrame([[name] for name in _inert(pl.Series(frame.columns))], orient="col")
-    header.write_csv(file, include_header=False)
-    texts = [_inert(series) if series.dtype == pl.String else series for series in frame]
+def csv_chunks(stored: StoredTable) -> Iterator[bytes]:
+    header = pl.DataFrame([[name] for name in _inert(pl.Series(stored.schema.names))], orient="col")
+    yield header.write_csv(include_header=False).encode()
     # Alone on its line, a missing value would be a blank line, which readers skip.
-    null = '""' if frame.width == 1 else ""
-    pl.DataFrame(texts).write_csv(
-        file, include_header=False, null_value=null, datetime_format="%Y-%m-%dT%H:%M:%S%.fZ",
-        time_format="%H:%M:%S%.f",
-    )  # fmt: skip
+    null = '""' if header.width == 1 else ""
+    for frame in _frames(stored, as_text=True):
+        texts = [_inert(series) if series.dtype == pl.String else series for series in frame]
+        file = io.BytesIO()
+        pl.DataFrame(texts).write_csv(
+            file, include_header=False, null_value=null, datetime_format="%Y-%m-%dT%H:%M:%S%.fZ",
+            time_format="%H:%M:%S%.f",
+        )  # fmt: skip
+        yield file.getvalue()
+
+
+def parquet_chunks(stored: StoredTable, folder: Path) -> Iterator[bytes]:
+    """By way of a file with no name, which goes as soon as the answer lets go of it."""
+    frames = _frames(stored, as_text=False)
+    first = next(frames)
+    source = register_io_source(lambda *_: chain([first], frames), schema=first.schema)
+    with TemporaryFile(dir=folder) as file:
+        source.sink_parquet(file, row_group_size=first.height)
+        file.seek(0)
+        yield from iter(partial(file.read, _CHUNK_BYTES), b"")
+
+
+def _frames(stored: StoredTable, as_text: bool) -> Iterator[pl.DataFrame]:
+    whole, columns = _whole_columns(stored), stored.schema.columns
+    levels = {
+        each.name: _levels(each.levels) for each in stored.schema.of_type("category", "boolean")
+    }
+    for block in stored.blocks():
+        yield pl.DataFrame(
+            [
+                levels[each.name].gather(_values(block, each).cast(pl.Int64)).alias(each.name)
+                if each.name in levels
+                else _series(block, each, each.name in whole, as_text)
+                for each in columns
+            ]
+        )
+
+
+def _whole_columns(stored: StoredTable) -> set[str]:
+    """Those that hold whole numbers or whole days throughout."""
+    steps = {
+        column.name: 1 if column.type == "number" else DAY
+        for column in stored.schema.of_type("number", "datetime")
+    }
+    # Its first rows rule out most columns, of which the rest is then not read.
+    for blocks in (lambda names: [stored.read(0, _FIRST_ROWS, names)], stored.blocks):
+        for block in blocks(list(steps)):
+            steps = {
+                name: step for name, step in steps.items() if _are_whole(block.values(name), step)
+            }
+    return set(steps)
+
+
+def _are_whole(values: Vector, step: int) -> bool:
+    return not ((values % step > 0) | (np.abs(values) >= LARGEST_EXACT_INTEGER)).any()
 
 
 def _inert(texts: pl.Series) -> pl.Series:
@@ -38,22 +92,22 @@ def _inert(texts: pl.Series) -> pl.Series:
     return ("'" + texts).zip_with(runs.fill_null(False), texts).alias(texts.name)
 
 
-def _series(table: Table, column: Column, as_text: bool) -> pl.Series:
-    name = column.name
+def _values(table: Table, column: Column) -> pl.Series:
+    return pl.Series(column.name, table.values(column.name), nan_to_null=True)
+
+
+def _series(table: Table, column: Column, is_whole: bool, as_text: bool) -> pl.Series:
     if column.type == "text":
-        return pl.Series(name, table.texts[name].tolist(), pl.String)
+        return pl.Series(column.name, table.texts[column.name].tolist(), pl.String)
     if column.type == "vector":
         return _vectors(table, column, as_text)
-    values = pl.Series(name, table.values(name), nan_to_null=True)
-    if column.type in ("category", "boolean"):
-        return _levels(all_levels(table, name)).gather(values.cast(pl.Int64)).alias(name)
+    values = _values(table, column)
     if column.type == "number":
-        is_whole = ((values == values.floor()) & (values.abs() < LARGEST_EXACT_INTEGER)).all()
         return values.cast(pl.Int64) if is_whole else values
     moments = (values * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us", "UTC"))
     if column.time_of_day:
         return moments.dt.time()
-    return moments.dt.date() if (values % DAY == 0).all() else moments
+    return moments.dt.date() if is_whole else moments
 
 
 def _levels(levels: list[Label]) -> pl.Series:

@@ -16,7 +16,6 @@ from app.tables.vectors import csr
 from app.tables.words import has_no_value
 
 _PEEKED = 8
-_MOST_MARKERS = 20
 # Leading zeros, telephone numbers and 64-bit ids.
 _CODE = r"^(?:0\d+|\+\d{10,}|-?\d{16,})$"
 _TIMESTAMP = re.compile(r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:[0-5]\d(?:\.\d{1,6})?Z?$")
@@ -41,7 +40,7 @@ def cells_of_series(
     """Plain numbers are put in `row`. The text of a `spelled` column is kept as it is."""
     kind = series.dtype
     if kind == pl.String:
-        if series.head(_PEEKED).str.starts_with('="').any():  # keeps Excel from dropping zeros
+        if series.str.starts_with('="').any():  # keeps Excel from dropping zeros
             series = series.str.replace(r'^="([^"]*)"$', "$1")
         plain = None if spelled else _plain_numbers(series, decimal)
         return (_timestamps(series) or _coded(series)) if plain is None else _filled(row, plain)
@@ -71,7 +70,8 @@ def cells_of_series(
 
 def _timestamps(texts: pl.Series) -> Coded | None:
     """A column of ISO timestamps, which seldom repeat and so are slow to read one by one."""
-    if not _TIMESTAMP.match(texts[0] or "") or not texts.str.contains(_TIMESTAMP.pattern).all():
+    first = texts.drop_nulls().first() or ""
+    if not _TIMESTAMP.match(str(first)) or not texts.str.contains(_TIMESTAMP.pattern).all():
         return None
     alike = texts.str.strip_suffix("Z").str.replace(" ", "T", literal=True)
     moments = alike.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f", time_unit="us", strict=False)
@@ -111,7 +111,7 @@ def _plain_numbers(texts: pl.Series, decimal: DecimalMark | None) -> pl.Series |
     if numbers.null_count() == texts.null_count():
         return numbers
     others = texts.filter(numbers.is_null()).unique()
-    is_plain = len(others) <= _MOST_MARKERS and all(map(has_no_value, others))
+    is_plain = all(map(has_no_value, others))
     return numbers if is_plain and numbers.null_count() < len(numbers) else None
 
 

@@ -9,16 +9,16 @@ import numpy as np
 
 from app.errors import InvalidInput
 from app.tables.convert import Markers, label_of, shown
-from app.tables.dates import date_readings, time_of_day
+from app.tables.dates import SHORT_MONTH, date_readings, time_of_day
 from app.tables.levels import category
 from app.tables.limits import check_width
-from app.tables.numbers import UNREADABLE, is_code, number_readings, proven_sides, unit_of
-from app.tables.raw import Cells, Coded, Origin, coded, is_vectors
+from app.tables.numbers import UNREADABLE, is_code, is_whole, number_readings, proven_sides, unit_of
+from app.tables.raw import Cells, Coded, Origin, coded, evenly_spaced, is_vectors
 from app.tables.table import Column, ColumnType, Label, label_key
-from app.tables.vectors import is_sound, vector_cell
+from app.tables.vectors import least_width, vector_cell
 from app.tables.words import BOOLEAN_PAIRS, TRUTHS, has_no_value, is_missing
 
-_SAMPLED = 40
+_MOST_FLAG_SPELLINGS = 40
 _STRAY_SHARE = 0.05
 _MOST_STRAYS = 100
 _FEW_LEVELS = 10
@@ -50,15 +50,13 @@ class _Subject:
         ]
 
     def sample(self) -> list[Any]:
-        step = len(self.present) // _SAMPLED + 1
-        return [self.cells.values[position] for position in self.present[::step]]
+        return [self.cells.values[position] for position in evenly_spaced(self.present)]
 
     def count(self, positions: list[int]) -> int:
         return int(self.cells.counts[positions].sum())
 
     def first(self, positions: list[int]) -> str:
-        row = self.cells.first_row(positions)
-        cell = self.cells.values[self.cells.index[row]]
+        cell, row = self.cells.first(positions)
         return f"{shown(cell)} in {self.origin.place(row).lower()}"
 
 
@@ -112,7 +110,7 @@ def _vector(subject: _Subject, must: bool = False) -> Column | None:
         return None
     if any(isinstance(cell, dict) for cell in sample):
         cells = map(vector_cell, subject.cells.values)
-        width = max(_least_width(cell) for cell in cells if cell is not None)
+        width = max(least_width(cell) for cell in cells if cell is not None)
         check_width(width)
         return Column(name=subject.name, type="vector", width=max(width, 1), sparse=True)
     lengths = [len(cell) for cell in sample]
@@ -126,17 +124,9 @@ def _vector(subject: _Subject, must: bool = False) -> Column | None:
     )
 
 
-def _least_width(cell: Any) -> int:
-    if isinstance(cell, list):
-        return len(cell)
-    stated = cell.get("width")
-    highest = max(cell["indices"], default=0) if is_sound(cell) else 0
-    return max(highest + 1, stated if isinstance(stated, int) else 0)
-
-
 def _boolean(subject: _Subject) -> Column | None:
     cells = subject.cells
-    if len(subject.present) > _SAMPLED or not subject.present:
+    if len(subject.present) > _MOST_FLAG_SPELLINGS or not subject.present:
         return None
     by_use = sorted(subject.present, key=lambda position: cells.counts[position])
     spellings = {label_key(label_of(cells.values[at])): label_of(cells.values[at]) for at in by_use}
@@ -158,18 +148,18 @@ def _number(subject: _Subject) -> Column | None:
         return None
     strays = [position for position in subject.present if cells.numbers[position] == UNREADABLE]
     numbers = [position for position in subject.present if cells.numbers[position] != UNREADABLE]
-    is_whole = all(
-        cells.numbers[at][0] == cells.numbers[at][1] and _is_whole(cells.numbers[at][0])
+    are_whole = all(
+        cells.numbers[at][0] == cells.numbers[at][1] and is_whole(cells.numbers[at][0])
         for at in numbers
     )
-    if is_whole and (codes := [at for at in numbers if is_code(cells.values[at])]):
+    if are_whole and (codes := [at for at in numbers if is_code(cells.values[at])]):
         if not strays:
             subject.notes.append(
                 f'Column "{subject.name}" holds codes such as {subject.first(codes)}, which '
                 f"were kept exactly. For numbers, add types={subject.name}:number."
             )
         return None
-    lettered = is_whole and any(_LETTERED_CODE.fullmatch(str(cells.values[at])) for at in strays)
+    lettered = are_whole and any(_LETTERED_CODE.fullmatch(str(cells.values[at])) for at in strays)
     return _despite_strays(subject, "number", strays, tolerable=not lettered)
 
 
@@ -203,16 +193,14 @@ def _measure(subject: _Subject, must: bool = False) -> Column | None:
     return column and column.model_copy(update={"unit": unit})
 
 
-def _is_whole(number: float | None) -> bool:
-    return number is not None and (number.is_integer() or number == np.inf)
-
-
 def _datetime(subject: _Subject) -> Column | None:
     if _is_time_of_day(subject):
         strays = [at for at in subject.present if time_of_day(subject.cells.values[at]) is None]
         column = _despite_strays(subject, "datetime", strays)
         return column and column.model_copy(update={"time_of_day": True})
     if all(date_readings(cell) == UNREADABLE for cell in subject.sample()):
+        return None
+    if not _are_short_months_plausible(subject):
         return None
     strays = [at for at in subject.present if subject.cells.dates[at] == UNREADABLE]
     column = _despite_strays(subject, "datetime", strays)
@@ -225,6 +213,29 @@ def _datetime(subject: _Subject) -> Column | None:
             "dates=month_first to settle those that could be either."
         )
     return column
+
+
+def _are_short_months_plausible(subject: _Subject) -> bool:
+    """Jan-24 is a month as spreadsheets show it, unless the numbers run through a month's days."""
+    if not any(SHORT_MONTH.fullmatch(str(cell).strip()) for cell in subject.sample()):
+        return True
+    found = {
+        at: SHORT_MONTH.fullmatch(str(subject.cells.values[at]).strip()) for at in subject.present
+    }
+    short = {at: parts for at, parts in found.items() if parts}
+    months, numbers = ({parts[group].lower() for parts in short.values()} for group in (1, 2))
+    name, first = subject.name, subject.first([*short])
+    if len(numbers) > len(months) and min(numbers) >= "01" and max(numbers) <= "31":
+        subject.notes.append(
+            f'Column "{name}" was kept as written, since {first} may be a day with no year. '
+            f"If it is a month and a year, add types={name}:datetime."
+        )
+        return False
+    subject.notes.append(
+        f'In column "{name}", {first} was read as a month and a year. '
+        f"To keep it as written, add types={name}:category."
+    )
+    return True
 
 
 def _is_time_of_day(subject: _Subject) -> bool:

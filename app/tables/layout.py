@@ -262,7 +262,8 @@ def _numbers_are_names(first: Sequence[Any], body: Grid) -> bool:
     if not rows:
         return False
     if all(date_readings(first[at]) != UNREADABLE for at in positions):
-        return all(number_readings(cell) != UNREADABLE for cell in rows[0])
+        known = [cell for row in rows for cell in row if not has_no_value(cell)][: len(positions)]
+        return bool(known) and all(number_readings(cell) != UNREADABLE for cell in known)
     run = _whole_numbers([first[at] for at in positions])
     if not _is_run(run):
         return False

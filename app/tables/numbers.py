@@ -1,5 +1,6 @@
 """Numbers as people write them: 1.234,5 and $1,200 and (45) and 12%."""
 
+import math
 import re
 from typing import Any
 
@@ -84,6 +85,10 @@ def unit_of(cell: Any) -> str | None:
     parts = _MEASURE.fullmatch(cell.strip()) if isinstance(cell, str) else None
     is_measure = parts and number_readings(parts[1]) != UNREADABLE and not is_code(parts[1])
     return parts[2] if parts and is_measure else None
+
+
+def is_whole(number: float | None) -> bool:
+    return number is not None and (number.is_integer() or number == math.inf)
 
 
 def is_code(cell: Any) -> bool:

@@ -13,6 +13,7 @@ from app.tables.numbers import LARGEST_EXACT_INTEGER, Readings, number_readings
 from app.tables.table import Column, DateOrder, DecimalMark, label_key, number_label
 
 NUMBER_TYPES = frozenset({int, float, type(None)})
+_SAMPLED = 40
 
 
 @dataclass
@@ -53,15 +54,19 @@ class Coded:
         bare = [
             cell.strip().removesuffix(unit) if type(cell) is str else cell for cell in self.values
         ]
-        return Coded(bare, self.index)
+        return replace(self, values=bare, seconds=None)
 
-    def first_row(self, positions: Sequence[int]) -> int:
-        return int(np.isin(self.index, positions).argmax())
+    def first(self, positions: Sequence[int]) -> tuple[Any, int]:
+        """Which of these values comes first, and in what row."""
+        row = int(np.isin(self.index, positions).argmax())
+        return self.values[self.index[row]], row
 
     def __getitem__(self, rows: Mask | slice) -> "Coded":
         index = self.index[rows]
         used = np.bincount(index, minlength=len(self.values)) > 0
-        return Coded([self.values[at] for at in np.flatnonzero(used)], (used.cumsum() - 1)[index])
+        values = [self.values[at] for at in np.flatnonzero(used)]
+        seconds = None if self.seconds is None else self.seconds[rows]
+        return Coded(values, (used.cumsum() - 1)[index], seconds)
 
 
 # Plain numbers with NaN where missing, one vector a row, or anything else.
@@ -78,6 +83,11 @@ def cells_of(cells: Sequence[Any]) -> Cells:
         if not (np.abs(numbers) >= LARGEST_EXACT_INTEGER).any():
             return numbers
     return Coded.of(cells)
+
+
+def evenly_spaced(items: list[Any]) -> list[Any]:
+    """The sample by which a column's likely types are told."""
+    return items[:: len(items) // _SAMPLED + 1]
 
 
 def is_vectors(cells: Cells) -> bool:
@@ -114,6 +124,8 @@ class Origin:
     dates: DateOrder | None = None
     missing: Sequence[str] = ()
     first_index: int | None = None
+    # Whether each column's conventions came from all of its cells, of which these are some.
+    is_settled: bool = False
 
     def place(self, row: int) -> str:
         return f"{self.unit} {row + 1 if self.positions is None else self.positions[row]}"

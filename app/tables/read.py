@@ -1,29 +1,35 @@
 """Files of any format as typed tables."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from app.arrays import dense
-from app.errors import InvalidInput, did_you_mean
+from app.errors import InvalidInput
 from app.tables.bind import empty_table, fill, matching_names
-from app.tables.combine import assemble
-from app.tables.conventions import marker_notes, settle, sign_notes, with_decimal
+from app.tables.blocks import Blocks
+from app.tables.combine import assemble, stacked
+from app.tables.conventions import settle, sign_notes, with_decimal
 from app.tables.convert import convert
+from app.tables.decide import decide
+from app.tables.extra_rows import without_extra_rows
 from app.tables.gaps import with_empty_records
-from app.tables.infer import infer
+from app.tables.hints import SAMPLED_ROWS, date_notes, marker_notes
 from app.tables.layout import has_default_names
 from app.tables.options import ReadOptions
-from app.tables.raw import Cells, Coded, Origin, Raw, coded, is_vectors, name_key
+from app.tables.raw import Cells, Coded, Origin, Raw, coded, is_vectors
 from app.tables.request import Request, Source, default_name
-from app.tables.table import Column, ColumnType, Schema, Table
+from app.tables.survey import Survey
+from app.tables.table import Column, Schema, Table
 from app.tables.tidy import (
     distinct_names,
     has_row_numbers,
     is_empty,
     with_names,
-    without_extra_rows,
 )
 
 _MOST_NOTES = 30
@@ -31,40 +37,57 @@ _MOST_NOTES = 30
 
 @dataclass(frozen=True)
 class Reading:
-    table: Table
+    """The cells are converted as `blocks` are taken, and only then are the notes complete."""
+
+    rows: int
+    blocks: Iterator[Table]
     notes: list[str]
     detected: dict[str, Any]
 
+    @cached_property
+    def table(self) -> Table:
+        return stacked(list(self.blocks))
 
-def read_table(source: Source, options: ReadOptions, like: Schema | None = None) -> Reading:
+
+def read_table(
+    source: Source,
+    options: ReadOptions,
+    like: Schema | None = None,
+    scratch: Callable[[], Path] | None = None,
+) -> Reading:
     """Read an upload, deciding its columns' names and types. `like` settles what it leaves open."""
-    raw = with_names(_tidy(_read(source, Request(options, like=like))))
-    names, types = raw.names or [], options.column_types
-    if not names:
-        raise InvalidInput("The table has no columns. Send at least one.")
-    for name in types.keys() - set(names):
-        raise InvalidInput(
-            f'`types` names "{name}", which is no column. {did_you_mean(name, names)}'
+    survey = _read(source, Request(options, like=like, in_blocks=True, scratch=scratch))
+    digest, positions = with_names(survey.digest)
+    digest, columns = decide(survey, digest, positions, options.column_types, like)
+    columns = settle(digest, columns)
+    notes = [*digest.notes, *sign_notes(digest, columns)]
+    blocks = _converted(survey.blocks, digest.rows, positions, Schema(columns=columns), notes)
+    return Reading(digest.rows, blocks, notes, digest.detected | _conventions(digest, columns))
+
+
+def _converted(
+    blocks: Blocks, rows: int, positions: list[int], schema: Schema, notes: list[str]
+) -> Iterator[Table]:
+    step, done, samples = rows // SAMPLED_ROWS + 1, 0, []
+    for block in blocks:
+        origin = _settled(block.origin)
+        contents = (
+            convert(block.columns[at], column, origin, [])
+            for at, column in zip(positions, schema.columns, strict=True)
         )
-    pairs = zip(names, raw.columns, strict=True)
-    earlier = {name_key(column.name): column for column in like.columns} if like else {}
-    columns = [
-        _inferred(raw, name, cells, types.get(name), earlier.get(name_key(name)))
-        for name, cells in pairs
-    ]
-    columns = settle(raw, columns)
-    origin = _settled(raw.origin)
-    contents = (convert(*pair, origin, []) for pair in zip(raw.columns, columns, strict=True))
-    table = assemble(Schema(columns=columns), raw.rows, contents, raw.space)
-    notes = [*raw.notes, *sign_notes(raw, columns), *marker_notes(table)]
+        table = assemble(schema, block.rows, contents, block.space)
+        samples.append(table.cells[:, -done % step :: step].copy())
+        done += block.rows
+        yield table
+    sample = np.hstack(samples)
+    notes += [*marker_notes(schema, sample), *date_notes(schema, sample)]
     if len(notes) > _MOST_NOTES:
         notes[_MOST_NOTES:] = [f"{len(notes) - _MOST_NOTES:,} more notes are not shown."]
-    return Reading(table, notes, raw.detected | _conventions(raw, columns))
 
 
 def read_as(source: Source, schema: Schema, options: ReadOptions) -> Table:
     """Read rows for a model, whose schema decides what their cells mean."""
-    raw = _tidy(_read(source, Request(options, schema, answered=True)))
+    raw = _read(source, Request(options, schema, answered=True)).digest
     raw = with_empty_records(raw, schema.flat_width)
     raw = replace(raw, columns=_matched(raw, schema))
     table = empty_table(schema, raw.rows)
@@ -79,7 +102,7 @@ def read_raw(source: Source, options: ReadOptions, answered: bool = False) -> Ra
     Rows that are `answered`, rather than learned, keep their empty records.
     """
     options = options.model_copy(update={"header": options.header is not False})
-    raw = _tidy(_read(source, Request(options, answered=answered)))
+    raw = _read(source, Request(options, answered=answered)).digest
     raw = with_empty_records(raw, len(raw.columns))
     names = distinct_names(_given_names(raw))
     first = int(has_row_numbers(raw))
@@ -88,41 +111,29 @@ def read_raw(source: Source, options: ReadOptions, answered: bool = False) -> Ra
     return with_decimal(replace(raw, names=names[first:], columns=raw.columns[first:]))
 
 
-def _read(source: Source, request: Request) -> Raw:
+def _read(source: Source, request: Request) -> Survey:
     # The readers load polars, which a process that only serves JSON never needs.
     from app.tables.formats.detect import read_any
 
-    raw, options = read_any(source, request), request.options
+    survey, options = read_any(source, request), request.options
+    raw = survey.digest
     if not raw.rows:
         raise InvalidInput("The table has no rows. Send at least one.")
     decimal = options.decimal or raw.origin.decimal
     origin = replace(raw.origin, decimal=decimal, dates=options.dates, missing=options.markers)
-    return replace(raw, origin=origin)
-
-
-def _inferred(
-    raw: Raw, name: str, cells: Cells, wanted: ColumnType | None, earlier: Column | None
-) -> Column:
-    """A few rows prove little: 1.10 may be a label, and 20240131 a date."""
-    if earlier is None or wanted:
-        return infer(name, cells, wanted, raw.origin, raw.notes)
-    kept = earlier.type if earlier.type in ("category", "text", "datetime") else None
-    origin = replace(raw.origin, missing=[*raw.origin.missing, *earlier.missing])
-    conventions = earlier.model_dump(include={"decimal", "dates", "missing"})
-    return infer(name, cells, kept, origin, raw.notes).model_copy(update=conventions)
+    survey = survey.with_facts(origin=origin)
+    # Only tables that are laid out for people to read have extra rows, and those have spacing.
+    tidy = without_extra_rows(survey) if "header" in raw.detected else survey
+    if tidy.digest.rows == raw.rows:
+        return survey
+    if not tidy.digest.rows:
+        raise InvalidInput("The table has only its header. Send at least one row.")
+    return tidy.with_facts(blank_lines=raw.blank_lines + raw.empty_rows, empty_rows=[])
 
 
 def _settled(origin: Origin) -> Origin:
     """Without the conventions, once each column has its own."""
-    return Origin(origin.unit, origin.positions)
-
-
-def _tidy(raw: Raw) -> Raw:
-    """Only tables that are laid out for people to read have extra rows, and those have spacing."""
-    tidy = without_extra_rows(raw) if "header" in raw.detected else raw
-    if tidy.rows == raw.rows:
-        return raw
-    return replace(tidy, blank_lines=raw.blank_lines + raw.empty_rows, empty_rows=[])
+    return Origin(origin.unit, origin.positions, is_settled=True)
 
 
 def _conventions(raw: Raw, columns: list[Column]) -> dict[str, Any]:

@@ -1,24 +1,36 @@
 """What a reader is asked for."""
 
+import io
 import mmap
+import sys
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TypeAlias
+from typing import IO, TypeAlias
 
 from app.tables.options import ReadOptions
 from app.tables.raw import name_key
 from app.tables.table import Schema
 
 Source: TypeAlias = bytes | Path
+BLOCK_BYTES = 2**23
 
 
 def content_of(source: Source) -> bytes | mmap.mmap:
-    """The bytes, without reading a file into memory."""
+    """The bytes, without reading a file: what is touched stays in memory only as long as this."""
     if isinstance(source, bytes):
         return source
     with source.open("rb") as file:
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if file.read(1) else b""
+
+
+def opened(source: Source) -> IO[bytes]:
+    return io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
+
+
+def size_of(source: Source) -> int:
+    return len(source) if isinstance(source, bytes) else source.stat().st_size
 
 
 def bytes_of(source: Source) -> bytes:
@@ -35,6 +47,20 @@ class Request:
     schema: Schema | None = None  # of the model that the rows are for
     answered: bool = False  # whether each row gets an answer, so that empty ones matter
     like: Schema | None = None  # of an earlier upload
+    in_blocks: bool = False  # or else the table is wanted whole
+    scratch: Callable[[], Path] | None = None  # names a file that the caller will remove
+
+    def block_bytes(self, least: int = 0) -> int:
+        return max(BLOCK_BYTES, least) if self.in_blocks else sys.maxsize // 2
+
+    def spooled(self, chunks: Iterable[bytes]) -> Source:
+        """A new form of the file, on disk if there is a place for it."""
+        if self.scratch is None:
+            return b"".join(chunks)
+        path = self.scratch()
+        with path.open("wb") as file:
+            file.writelines(chunks)
+        return path
 
     @cached_property
     def _spelled(self) -> set[str]:

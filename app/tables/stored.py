@@ -28,7 +28,7 @@ SIGNATURE = b"FITTABLE"
 PREFIX = struct.Struct("<8sQ")
 ALIGNMENT = 64
 NUMBER = np.dtype("<f8")
-_BLOCK_BYTES = 2**25
+_BLOCK_CELLS = 2**22
 _DECODED_GROWTH = 4  # of a text, from its stored bytes to a Python string
 
 ReadRange = Callable[[int, int], bytes | bytearray | memoryview]
@@ -95,14 +95,16 @@ class StoredTable:
                 cells[schema.slots[column.name]] = self._rows(stretch, start, stop)
         return table
 
+    @property
+    def cells_per_row(self) -> int:
+        """On average, with a text counted by the memory that it takes."""
+        return self._cells_per_row(self.schema.names)
+
     def blocks(self, names: Sequence[str] | None = None) -> Iterator[Table]:
         """All the rows, in tables of a size that memory holds with ease."""
-        size = 0
-        for name in self.schema.names if names is None else names:
-            paged = sum(part.size for page in self._pages.get(name, ()) for part in page.parts)
-            growth = _DECODED_GROWTH if self.schema.by_name[name].type == "text" else 1
-            size += paged * growth + self.rows * NUMBER.itemsize
-        step = max(1, self.rows * _BLOCK_BYTES // max(size, 1))
+        step = (
+            _BLOCK_CELLS // self._cells_per_row(self.schema.names if names is None else names) + 1
+        )
         return (self.read(start, start + step, names) for start in range(0, self.rows, step))
 
     def mapped(self) -> Table:
@@ -114,6 +116,13 @@ class StoredTable:
         vectors = {each.name: self._vectors(each, 0, self.rows) for each in by_type["vector"]}
         cells = self._rows(self._cells, 0, len(self.schema.slots))
         return Table(self.schema, self.rows, cells, self.schema.slots, LazyTexts(texts), vectors)
+
+    def _cells_per_row(self, names: Sequence[str]) -> int:
+        size = 0
+        for name in self._pages.keys() & names:
+            growth = _DECODED_GROWTH if self.schema.by_name[name].type == "text" else 1
+            size += growth * sum(part.size for page in self._pages[name] for part in page.parts)
+        return max(len(names), 1) + size // (NUMBER.itemsize * max(self.rows, 1))
 
     def _texts(self, name: str, start: int, stop: int) -> Array:
         texts: list[str | None] = []

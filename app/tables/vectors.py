@@ -138,6 +138,14 @@ def _sparse_rows(cells: list[Any], width: int) -> Sparse:
     return csr(np.array(values, np.float64), np.array(indices), np.array(starts), width)
 
 
+def least_width(cell: Any) -> int:
+    if isinstance(cell, list):
+        return len(cell)
+    stated = cell.get("width")
+    highest = max(cell["indices"], default=0) if is_sound(cell) else 0
+    return max(highest + 1, stated if isinstance(stated, int) else 0)
+
+
 def is_sound(cell: dict[str, Any]) -> bool:
     indices, values = cell["indices"], cell["values"]
     return (

@@ -2,44 +2,43 @@
 
 import bz2
 import gzip
-import io
 import lzma
 import zipfile
+from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import IO
 
 from app.errors import InvalidInput, quoted
 from app.tables.limits import check_unpacked
-from app.tables.request import Source, content_of
+from app.tables.request import Request, Source, opened, size_of
 
 _CHUNK = 2**22
 _OPENERS = {"gzip": gzip.open, "bzip2": bz2.open, "xz": lzma.open}
 COMPRESSIONS = frozenset({"zip", *_OPENERS})
 
 
-def opened(source: Source) -> IO[bytes]:
-    return io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
+def unpacked(source: Source, compression: str, upload_size: int, request: Request) -> Source:
+    with opened(source) as file, _member(file, compression) as stream:
+        return request.spooled(_chunks(stream, upload_size, request.scratch is not None))
 
 
-def unpacked(source: Source, compression: str, upload_size: int) -> bytes:
-    with opened(source) as file:
-        if compression != "zip":
-            return _drained(_OPENERS[compression](file), upload_size)  # type: ignore[operator]
-        archive = zipfile.ZipFile(file)
-        names = _visible_names(archive)
-        if len(names) != 1:
-            held = f"{len(names)} files, {quoted(names)}" if names else "no file"
-            raise InvalidInput(f"The zip holds {held}. Send one table alone in a zip.")
-        return _drained(archive.open(names[0]), upload_size)
+def _member(file: IO[bytes], compression: str) -> IO[bytes]:
+    if compression != "zip":
+        return _OPENERS[compression](file)  # type: ignore[operator, no-any-return]
+    archive = zipfile.ZipFile(file)
+    names = _visible_names(archive)
+    if len(names) != 1:
+        held = f"{len(names)} files, {quoted(names)}" if names else "no file"
+        raise InvalidInput(f"The zip holds {held}. Send one table alone in a zip.")
+    return archive.open(names[0])
 
 
-def _drained(stream: IO[bytes], upload_size: int) -> bytes:
-    content = io.BytesIO()
-    with stream:
-        while chunk := stream.read(_CHUNK):
-            content.write(chunk)
-            check_unpacked(content.tell(), upload_size)
-    return content.getvalue()
+def _chunks(stream: IO[bytes], upload_size: int, is_streamed: bool) -> Iterator[bytes]:
+    size = 0
+    while chunk := stream.read(_CHUNK):
+        size += len(chunk)
+        check_unpacked(size, upload_size, is_streamed)
+        yield chunk
 
 
 def _visible_names(archive: zipfile.ZipFile) -> list[str]:
@@ -54,14 +53,16 @@ def _visible_names(archive: zipfile.ZipFile) -> list[str]:
     ]
 
 
-def zip_format(source: Source) -> str:
-    """Workbooks and NumPy's archives are zips too."""
+def zip_format(source: Source) -> tuple[str, int]:
+    """Workbooks and NumPy's archives are zips too. With the size that it says it unpacks to."""
     with opened(source) as file:
         archive = zipfile.ZipFile(file)
         names = _visible_names(archive)
-    check_unpacked(sum(member.file_size for member in archive.infolist()), len(content_of(source)))
+    kind = "npz" if names and all(name.endswith(".npy") for name in names) else "zip"
     if any(name.startswith("xl/workbook.") for name in names):
-        return "xlsx"
-    if "content.xml" in names:
-        return "ods"
-    return "npz" if names and all(name.endswith(".npy") for name in names) else "zip"
+        kind = "xlsx"
+    elif "content.xml" in names:
+        kind = "ods"
+    size = sum(member.file_size for member in archive.infolist())
+    check_unpacked(size, size_of(source), is_streamed=kind == "zip")
+    return kind, size

@@ -12,9 +12,10 @@ from app.tables.formats.dialect import GAPS, SPACES, Dialect, head_records, prov
 from app.tables.formats.pieces import Plan, parse
 from app.tables.formats.rewrite import Body, rewritten
 from app.tables.layout import HEAD_ROWS, Layout, find_layout
-from app.tables.limits import MOST_PACKING_RATIO, check_growth, check_shape
+from app.tables.limits import MOST_PACKING_RATIO, check_density, check_shape
 from app.tables.raw import Raw
-from app.tables.request import Request, Source, content_of
+from app.tables.request import Request, Source, size_of
+from app.tables.survey import Survey
 from app.tables.table import DecimalMark
 
 _SEPARATOR_HINT = re.compile(r'"?sep=(\S|\t)"?\s*', re.IGNORECASE | re.ASCII)
@@ -23,15 +24,24 @@ _NUMBERS = re.compile(r"[-+\d.eE\n]*")
 # Dates, versions, lone dashes and telephone numbers, which are made of the same characters.
 _NOT_A_NUMBER = re.compile(r"\d-|\.\d*\.|^[-.eE]+$|^\+\d{10}", re.MULTILINE)
 _GUESSED_ROWS = 20
+_NAME_START = re.compile(r'[",]*[^\W\d]')
+_UNBROKEN = (
+    "The file has no line breaks. `curl -d @file` strips them: use `--data-binary @file`. "
+    "If it is one row of data, add header=false."
+)
 
 
-def read_delimited(source: Source, request: Request) -> Raw:
+def read_delimited(source: Source, request: Request) -> Survey:
     options = request.options
     above = options.skip or 0
     lines = list(islice(scans.lines_of(source), above, above + 2 * HEAD_ROWS))
     separator = options.separator or ("\t" if options.format == "tsv" else None)
     if lines and (hint := _SEPARATOR_HINT.fullmatch(lines[0])):
         separator, lines, above = separator or hint[1], lines[1:], above + 1
+    is_unbroken = len(lines) == 1 and not above and not lines[0].endswith(("\n", "\r"))
+    is_doubtful = is_unbroken and request.in_blocks and options.header is None
+    if is_doubtful and _NAME_START.match(lines[0]):
+        raise InvalidInput(_UNBROKEN)
     if lines and '"' not in lines[0]:  # before a line of millions of cells is split
         check_shape(0, max(map(lines[0].count, ",;\t")))
     dialect = sniff(lines[:HEAD_ROWS], separator)
@@ -41,27 +51,34 @@ def read_delimited(source: Source, request: Request) -> Raw:
     top = above + records[layout.first_data_row - 1][0] + 1 if layout.first_data_row else above
     if not (records := records[layout.first_data_row :]):
         raise InvalidInput(
-            "The file has a header and no rows. If its one line is data, add header=false."
+            _UNBROKEN
+            if is_unbroken
+            else "The file has a header and no rows. If its one line is data, add header=false."
         )
     layout = _with_row_labels(layout, dialect, [row for _, row in records])
     head = [row[: layout.width] for _, row in records if len(row) >= layout.width]
     decimal = options.decimal or _decimal(dialect, head)
     plan = _plan(head, request.spelled_columns(layout.names, layout.width), decimal)
     if layout.width > MOST_PACKING_RATIO:
-        check_growth(scans.count_lines(source) * layout.width, len(content_of(source)))
+        check_density(scans.count_lines(source) * layout.width, size_of(source))
 
     body = Body(source, dialect.separator, layout.width, above + records[0][0])
-    raw = parse(body, plan) if _is_regular(body, dialect, lines) else None
-    if raw is None:
-        body = rewritten(body, dialect)
-        raw = parse(body, plan) if body.source else Raw(None, [], 0)
-    if raw is None:
+    survey = parse(body, plan, request) if _is_regular(body, dialect, lines) else None
+    if survey is None:
+        body = rewritten(body, dialect, request)
+        survey = parse(body, plan, request)
+    if survey is None:
         raise InvalidInput("The text could not be read as a table. Check the option `separator`.")
-    if request.answered and scans.count_lines(source) > top + raw.rows:
-        _find_gaps(raw, source, dialect, top)
+    if (
+        request.answered
+        and survey.digest.rows
+        and scans.count_lines(source) > top + survey.digest.rows
+    ):
+        _find_gaps(survey.digest, source, dialect, top)
     mark = "space" if dialect.separator in (SPACES, GAPS) else dialect.separator
     detected = {"separator": mark if layout.width > 1 else None, "header": bool(layout.names)}
-    return replace(raw, names=layout.names, notes=layout.notes + body.notes, detected=detected)
+    notes = layout.notes + body.notes + [_UNBROKEN] * is_doubtful
+    return survey.with_facts(names=layout.names, notes=notes, detected=detected)
 
 
 def _find_gaps(raw: Raw, source: Source, dialect: Dialect, top: int) -> None:

@@ -5,7 +5,6 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from lzma import LZMAError
 
@@ -23,11 +22,12 @@ from app.tables.formats.numpy_files import read_npy, read_npz
 from app.tables.formats.octave import read_octave
 from app.tables.formats.spreadsheet import read_spreadsheet
 from app.tables.formats.text import as_utf8
-from app.tables.limits import MOST_PACKINGS
+from app.tables.limits import MOST_PACKINGS, check_held
 from app.tables.raw import Raw
-from app.tables.request import Request, Source, content_of
+from app.tables.request import Request, Source, content_of, size_of
+from app.tables.survey import Survey
 
-Reader = Callable[[Source, Request], Raw]
+Reader = Callable[[Source, Request], Raw | Survey]
 _BINARY_READERS: dict[str, Reader] = {
     "xlsx": read_spreadsheet,
     "xls": read_spreadsheet,
@@ -45,6 +45,18 @@ _TEXT_READERS: dict[str, Reader] = {
     "jsonl": read_json,
     "octave": read_octave,
     "libsvm": read_libsvm,
+}
+# The memory that each byte takes, of the formats that are always read whole.
+_GROWTH = {
+    "xlsx": 4,
+    "ods": 4,
+    "xls": 12,
+    "arrow": 4,
+    "mat": 4,
+    "npy": 4,
+    "npz": 4,
+    "octave": 8,
+    "libsvm": 4,
 }
 _SIGNATURES = re.compile(
     rb"(?P<gzip>\x1f\x8b)|(?P<bzip2>BZh\d1AY)|(?P<xz>\xfd7zXZ)|(?P<zip>PK\x03\x04|PK\x05\x06)"
@@ -66,24 +78,28 @@ _UNREADABLE = (
 )  # fmt: skip
 
 
-def read_any(source: Source, request: Request) -> Raw:
-    size, detected = len(content_of(source)), {}
+def read_any(source: Source, request: Request) -> Survey:
+    size, detected = size_of(source), {}
     if not size:
         raise InvalidInput("The file is empty. Send it as the body: curl --data-binary @file.")
     kind = "zip"
     try:
         for _ in range(MOST_PACKINGS + 1):
-            if (kind := _binary_format(source)) not in COMPRESSIONS:
+            kind, held = _binary_format(source)
+            if kind not in COMPRESSIONS:
                 break
-            source, detected["compression"] = unpacked(source, kind, size), kind
+            source, detected["compression"] = unpacked(source, kind, size, request), kind
         else:
             raise TooLarge(f"The file is packed more than {MOST_PACKINGS} times. Unpack it.")
         wanted = request.options.format
         kind = kind if wanted is None or (wanted == "mat" and kind == "text") else wanted
         if kind not in _BINARY_READERS:
-            source, detected["encoding"] = as_utf8(source, request.options)
+            source, detected["encoding"] = as_utf8(source, request)
             kind = _text_format(source, request) if kind == "text" else kind
-        raw = (_BINARY_READERS | _TEXT_READERS)[kind](source, request)
+        if kind in _GROWTH:
+            check_held(held, _GROWTH[kind])
+        read = (_BINARY_READERS | _TEXT_READERS)[kind](source, request)
+        survey = Survey.of_raw(read, not request.in_blocks) if isinstance(read, Raw) else read
     except _UNREADABLE as error:
         raise InvalidInput(
             f"The file could not be read as {kind}: it is damaged, cut short or encrypted. "
@@ -91,15 +107,16 @@ def read_any(source: Source, request: Request) -> Raw:
         ) from error
     except MemoryError as error:
         raise TooLarge("The table does not fit in memory. Send it in parts.") from error
-    return replace(raw, detected={"format": kind} | detected | raw.detected)
+    return survey.with_facts(detected={"format": kind} | detected | survey.digest.detected)
 
 
-def _binary_format(source: Source) -> str:
+def _binary_format(source: Source) -> tuple[str, int]:
+    """With the size of the file, or of what a zip holds."""
     signature = _SIGNATURES.match(content_of(source)[:_HEAD_BYTES])
     kind = (signature and signature.lastgroup) or "text"
     if kind == "other":
         raise _not_a_table()
-    return zip_format(source) if kind == "zip" else kind
+    return zip_format(source) if kind == "zip" else (kind, size_of(source))
 
 
 def _text_format(source: Source, request: Request) -> str:

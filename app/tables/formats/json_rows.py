@@ -1,20 +1,25 @@
 """JSON and JSON Lines: rows as objects or lists, or an object of columns."""
 
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import chain, repeat
 from typing import Any
 
+import numpy as np
 import orjson
 
 from app.errors import InvalidInput, TooLarge, quoted
+from app.tables.formats import scans
 from app.tables.formats.flat_lines import read_flat_lines
 from app.tables.formats.grid import raw_of_grid
-from app.tables.limits import MOST_NESTING, check_growth, check_shape
+from app.tables.limits import MOST_NESTING, check_density, check_growth, check_held, check_shape
 from app.tables.raw import Cells, Coded, Raw, cells_of
-from app.tables.request import Request, Source, bytes_of
+from app.tables.request import Request, Source, bytes_of, content_of, size_of
 from app.tables.rows import as_objects, flattened
+from app.tables.survey import Survey
 from app.tables.vectors import is_sparse_cell
 
 # In one document, a comma would have to stand between these brackets.
@@ -22,20 +27,86 @@ _SECOND_DOCUMENT = re.compile(rb"[}\]][ \t]*[\r\n]\s*[{\[]")
 # Python writes these, though JSON lacks them. The first branch steps over strings.
 _NOT_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN|-?Infinity')
 _END_OF_OBJECT = re.compile(rb"(?<=\n)}(?=\s*{)")
+_OBJECT_ON_A_LINE = re.compile(rb"{[^\r\n]")
 _HEAD = 2**20
+_GROWTH = 12  # from text to Python objects
 _ROW_KEYS = ("rows", "data", "records", "items", "instances", "results", "values", "value")
 
 
-def read_json(source: Source, request: Request) -> Raw:
+class _MoreNames(Exception):
+    pass
+
+
+def read_json(source: Source, request: Request) -> Raw | Survey:
+    head = content_of(source)[:_HEAD].strip()
+    is_lines = request.options.format == "jsonl" or bool(_SECOND_DOCUMENT.search(head))
+    if is_lines and _OBJECT_ON_A_LINE.match(head):
+        return _read_lines(source, request).with_facts(detected={"format": "jsonl"})
+    check_held(size_of(source), _GROWTH)
     text = bytes_of(source).strip()
-    is_lines = request.options.format == "jsonl" or bool(_SECOND_DOCUMENT.search(text, 0, _HEAD))
-    if is_lines and (flat := read_flat_lines(text, request)):
-        return replace(flat, detected={"format": "jsonl"})
-    document = _load_lines(text) if is_lines else _load(text)
+    if is_lines and text.startswith(b"{"):  # objects of several lines each, as jq prints them
+        document = _load(b"[%b]" % _END_OF_OBJECT.sub(b"},", text))
+    else:
+        document = _load_lines(text) if is_lines else _load(text)
     raw = (
         _raw_of_object(document, request) if isinstance(document, dict) else _raw(document, request)
     )
     return replace(raw, detected=raw.detected | {"format": "jsonl" if is_lines else "json"})
+
+
+def _read_lines(source: Source, request: Request) -> Survey:
+    """An object on each line. A key may first appear anywhere, and is missing until then."""
+    spans = scans.spans(source, 0, request.block_bytes())
+    if len(spans) == 1:
+        check_held(size_of(source), _GROWTH)
+    first = _piece(source, spans[0], request)
+
+    def block(names: list[str], span: tuple[int, int], spelled: Collection[int]) -> tuple[Raw, int]:
+        raw = first if span == spans[0] else _piece(source, span, request)
+        if raw.names == names:
+            return raw, raw.rows
+        own = dict(zip(raw.names or [], raw.columns, strict=True))
+        if not own.keys() <= set(names):
+            raise _MoreNames
+        check_shape(raw.rows, len(names))
+        check_density(raw.rows * len(names), span[1] - span[0])
+        absent = np.full(raw.rows, np.nan)
+        return Raw(names, [own.get(name, absent) for name in names], raw.rows), raw.rows
+
+    def survey(names: list[str]) -> Survey:
+        return Survey.of([partial(block, names, span) for span in spans], not request.in_blocks)
+
+    with suppress(_MoreNames):
+        return survey(first.names or [])
+    names: dict[str, None] = {}
+    for span in spans:
+        names |= dict.fromkeys(_piece(source, span, request).names or [])
+        check_shape(0, len(names))
+    return survey(list(names))
+
+
+def _piece(source: Source, span: tuple[int, int], request: Request) -> Raw:
+    text = content_of(source)[slice(*span)]
+    if not text.strip():
+        return Raw([], [], 0)
+    if flat := read_flat_lines(text.strip(), request):
+        return flat
+    try:
+        rows = _objects(text, 0)
+    except InvalidInput:  # only now are the lines above worth counting
+        rows = _objects(text, scans.count(source, "\n", span[0]))
+    return _raw(rows, request)
+
+
+def _objects(text: bytes, lines_before: int) -> list[Any]:
+    rows = _load_lines(text, lines_before)
+    if not _is_rows(rows, dict):
+        numbers = (
+            at for at, line in enumerate(text.splitlines(), lines_before + 1) if line.strip()
+        )
+        line = next(at for at, row in zip(numbers, rows, strict=True) if not isinstance(row, dict))
+        raise InvalidInput(f"Line {line} is not like a row. Send all objects or all lists.")
+    return rows
 
 
 def _load(text: bytes, lines_before: int = 0) -> Any:
@@ -46,16 +117,20 @@ def _load(text: bytes, lines_before: int = 0) -> Any:
             return _load(strict, lines_before)
         if "depth" in error.msg:
             raise TooLarge(f"The JSON nests more than {MOST_NESTING} deep. Flatten it.") from None
+        if b"\n" not in text and text[: error.pos + 1].endswith(b"}{"):
+            raise InvalidInput(
+                "The JSON objects have no line breaks between them. "
+                "`curl -d @file` strips them: use `--data-binary @file`."
+            ) from None
         where = f"Line {lines_before + error.lineno}, character {error.colno}"
         raise InvalidInput(f"{where} is not valid JSON: {error.msg}. Correct it.") from None
 
 
-def _load_lines(text: bytes) -> Any:
-    if text.startswith((b"{\n", b"{\r")):  # objects of several lines each, as jq prints them
-        return _load(b"[%b]" % _END_OF_OBJECT.sub(b"},", text))
+def _load_lines(text: bytes, lines_before: int = 0) -> list[Any]:
     with suppress(orjson.JSONDecodeError):
         return list(map(orjson.loads, text.splitlines()))
-    return [_load(line, before) for before, line in enumerate(text.splitlines()) if line.strip()]
+    lines = enumerate(text.splitlines(), lines_before)
+    return [_load(line, before) for before, line in lines if line.strip()]
 
 
 def _raw_of_object(document: dict[str, Any], request: Request) -> Raw:

@@ -5,11 +5,10 @@ import math
 import scipy
 
 from app.errors import InvalidInput
-from app.tables.formats.archives import opened
 from app.tables.formats.variables import raw_of_variables
 from app.tables.limits import check_growth
 from app.tables.raw import Raw
-from app.tables.request import Request, Source, content_of
+from app.tables.request import Request, Source, content_of, opened
 
 _HEADER_BYTES = 128
 

@@ -4,11 +4,10 @@ import numpy as np
 import scipy
 
 from app.errors import InvalidInput
-from app.tables.formats.archives import opened
 from app.tables.formats.variables import cells_of_matrix, raw_of_variables
 from app.tables.limits import MOST_COLUMNS
 from app.tables.raw import Raw
-from app.tables.request import Request, Source, content_of
+from app.tables.request import Request, Source, content_of, opened
 
 _SCIPY_SPARSE = {"format", "shape", "data"}
 

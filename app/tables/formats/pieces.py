@@ -1,10 +1,10 @@
-"""Regular delimited text, parsed by polars in pieces so that memory holds little but the result."""
+"""Regular delimited text, parsed by polars a piece at a time."""
 
-from collections.abc import Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
-from itertools import islice, pairwise
+from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -14,19 +14,23 @@ from app.tables.formats import scans
 from app.tables.formats.rewrite import Body
 from app.tables.frames import cells_of_series
 from app.tables.numbers import LARGEST_EXACT_INTEGER
-from app.tables.raw import Cells, Origin, Raw
-from app.tables.request import content_of
+from app.tables.raw import Origin, Raw
+from app.tables.request import Request, content_of
+from app.tables.survey import Survey
 from app.tables.table import DecimalMark
 
-_PIECE_BYTES = 2**23
-_LEAST_BYTES_PER_COLUMN = 2**15  # a piece has a fixed cost for each column
-_THREADS = 2  # so that one checks and copies while polars, on all cores, parses for the other
+_LEAST_BYTES_PER_COLUMN = 2**14  # a piece has a fixed cost for each column
+_MOST_WIDENED_BYTES = 2**25
 _STRINGS = pl.selectors.string()
+_LINE = "line"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Plan:
-    """Columns in `numbers` are read typed, which is several times faster than as text."""
+    """Columns in `numbers` are read typed, which is several times faster than as text.
+
+    Either way gives the same cells, so one that belies its first rows just leaves `numbers`.
+    """
 
     numbers: frozenset[int]
     whole: frozenset[int]  # those of them that could turn out to be codes
@@ -34,106 +38,90 @@ class Plan:
     decimal: DecimalMark | None
 
 
-@dataclass(frozen=True)
-class _Piece:
-    frame: pl.DataFrame  # without blank rows
-    offsets: Integers  # how many lines of the piece lie before each row
-    lines: int
-
-
-class _MayHoldCodes(Exception):
+class _Irregular(Exception):
     pass
 
 
-class _Ragged(Exception):
-    pass
-
-
-def parse(body: Body, plan: Plan) -> Raw | None:
-    """None if rows differ in length. Columns that belie their first rows are read again."""
+def parse(body: Body, plan: Plan, request: Request) -> Survey | None:
+    """None if rows differ in length."""
+    size = request.block_bytes(min(_LEAST_BYTES_PER_COLUMN * body.width, _MOST_WIDENED_BYTES))
+    start = sum(len(line.encode()) for line in islice(scans.lines_of(body.source), body.skipped))
+    spans = scans.spans(body.source, start, size, body.has_quotes)
     try:
-        return _joined(body, plan)
-    except _MayHoldCodes:
-        numbers = plan.numbers - plan.whole
-    except pl.exceptions.PolarsError:
-        if not plan.numbers:
-            return None
-        numbers = frozenset()
-    except _Ragged:
+        return Survey.of(
+            [partial(_block, body, plan, span) for span in spans], not request.in_blocks
+        )
+    except _Irregular:
         return None
-    return parse(body, replace(plan, numbers=numbers, whole=frozenset()))
 
 
-def _joined(body: Body, plan: Plan) -> Raw:
-    most_rows = scans.count_lines(body.source)
-    space: Matrix = np.empty((body.width, max(most_rows - body.skipped, 0)))
-    texts: dict[int, list[pl.Series]] = {}
-    lines, rows, before = [], 0, body.skipped
-    for piece in _pieces(body, plan):
-        for position, series in enumerate(piece.frame):
-            if position in plan.numbers:
-                space[position, rows : rows + len(series)] = series.to_numpy()
-            else:
-                texts.setdefault(position, []).append(series)
-        lines.append(piece.offsets + before + 1)
-        rows, before = rows + piece.frame.height, before + piece.lines
-    columns: list[Cells] = list(space[:, :rows])
-    for position, parts in texts.items() if rows else ():
-        is_spelled, row = position in plan.spelled, space[position, :rows]
-        columns[position] = cells_of_series(pl.concat(parts), row, plan.decimal, is_spelled)
-    positions = np.concatenate(lines) if body.positions is None else body.positions
-    # There may be fewer rows than lines. Each column then moves down as the table takes it.
-    packed = space.reshape(-1)[: body.width * rows].reshape(body.width, rows)
-    return Raw(None, columns, rows, Origin("Line", positions, plan.decimal), space=packed)
+def _block(
+    body: Body, plan: Plan, span: tuple[int, int], spelled: Collection[int]
+) -> tuple[Raw, int]:
+    text, spelled = content_of(body.source)[slice(*span)], {*plan.spelled, *spelled}
+    frame = _frame(text, body, plan, spelled)
+    if body.is_numbered:
+        frame, positions, lines = frame.drop(_LINE), frame[_LINE].to_numpy(), 0
+    else:
+        frame, offsets, lines = _without_blank_rows(frame, text, body)
+        positions = offsets + body.skipped + 1
+    space: Matrix = np.empty((body.width, frame.height))
+    columns = [
+        cells_of_series(series, row, plan.decimal, at in spelled)
+        for at, (series, row) in enumerate(zip(frame, space, strict=True))
+        if frame.height
+    ]
+    return Raw(
+        None, columns, frame.height, Origin("Line", positions, plan.decimal), space=space
+    ), lines
 
 
-def _pieces(body: Body, plan: Plan) -> Iterator[_Piece]:
-    spans, work = list(pairwise(_borders(body))), partial(_piece, body, plan)
-    if len(spans) == 1:
-        yield work(spans[0])
-        return
-    with ThreadPoolExecutor(_THREADS) as pool:
-        yield from pool.map(work, spans)
+def _frame(text: bytes, body: Body, plan: Plan, spelled: set[int]) -> pl.DataFrame:
+    def read(numbers: Collection[int]) -> pl.DataFrame:
+        kinds: dict[str, type[pl.DataType]] = {_LINE: pl.Int64} if body.is_numbered else {}
+        kinds |= {str(at): pl.Float64 if at in numbers else pl.String for at in range(body.width)}
+        return pl.read_csv(
+            text, has_header=False, separator=body.separator, schema=kinds, raise_if_empty=False
+        )
+
+    numbers = plan.numbers - spelled
+    if numbers & plan.whole and scans.has_padded_digits(text, body.separator):
+        numbers -= plan.whole
+    if numbers:
+        with suppress(pl.exceptions.PolarsError):
+            frame = read(numbers)
+            wholes = (frame[str(at)].to_numpy() for at in numbers & plan.whole)
+            if not any((np.abs(each) >= LARGEST_EXACT_INTEGER).any() for each in wholes):
+                return frame
+    try:
+        frame = read(())
+    except pl.exceptions.PolarsError:
+        raise _Irregular from None
+    plan.numbers -= {at for at in numbers if not _are_numbers(frame[str(at)])}
+    return frame
 
 
-def _borders(body: Body) -> list[int]:
-    """Where the pieces start and end: at the ends of lines that lie outside quotes."""
-    content = content_of(body.source)
-    size = max(_PIECE_BYTES, _LEAST_BYTES_PER_COLUMN * body.width)
-    stop = len("".join(islice(scans.lines_of(body.source), body.skipped)).encode())
-    borders, quotes = [stop], 0
-    while stop < len(content):
-        start, stop = stop, content.find(b"\n", stop + size) + 1 or len(content)
-        quotes += content[start:stop].count(b'"') if body.has_quotes else 0
-        while quotes % 2 and stop < len(content):
-            start, stop = stop, content.find(b"\n", stop) + 1 or len(content)
-            quotes += content[start:stop].count(b'"')
-        borders.append(stop)
-    return borders
+def _are_numbers(texts: pl.Series) -> bool:
+    return texts.cast(pl.Float64, strict=False).null_count() == texts.null_count()
 
 
-def _piece(body: Body, plan: Plan, span: tuple[int, int]) -> _Piece:
-    text = content_of(body.source)[slice(*span)]
-    if plan.whole and scans.has_padded_digits(text, body.separator):
-        raise _MayHoldCodes
-    kinds = {str(at): pl.Float64 if at in plan.numbers else pl.String for at in range(body.width)}
-    frame = pl.read_csv(text, has_header=False, separator=body.separator, schema=kinds)
-    for position in plan.whole:
-        if (np.abs(frame.to_series(position).to_numpy()) >= LARGEST_EXACT_INTEGER).any():
-            raise _MayHoldCodes
+def _without_blank_rows(
+    frame: pl.DataFrame, text: bytes, body: Body
+) -> tuple[pl.DataFrame, Integers, int]:
+    """With how many lines of the piece lie before each row, and how many it has in all."""
     spans = np.ones(frame.height, np.int64)
     if pl.String in frame.dtypes and b'"' in text:
         spans += _occurrences(frame, "\n")
     offsets, lines = spans.cumsum() - spans, int(spans.sum())
-    if body.positions is not None or body.width == 1:
-        return _Piece(frame, offsets, lines)
+    if body.width == 1:
+        return frame, offsets, lines
     if frame.to_series(-1).has_nulls() and _has_short_rows(frame, text, body.separator):
-        raise _Ragged
+        raise _Irregular
     if all(series.has_nulls() or series.dtype == pl.String for series in frame):
         filled = _STRINGS.str.contains(r"\S").fill_null(False), pl.selectors.float().is_not_null()
         used = frame.select(pl.any_horizontal(*filled)).to_series()
         frame, offsets = frame.filter(used), offsets[used.to_numpy()]
-    return _Piece(frame, offsets, lines)
+    return frame, offsets, lines
 
 
 def _occurrences(frame: pl.DataFrame, mark: str) -> Integers:

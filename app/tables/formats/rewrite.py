@@ -2,20 +2,18 @@
 
 import csv
 import io
-from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 
-import numpy as np
-
-from app.arrays import Integers
 from app.errors import InvalidInput
 from app.tables.formats.dialect import BadQuotes, Dialect, is_rule
 from app.tables.formats.scans import holds, lines_of
 from app.tables.layout import is_word
-from app.tables.request import Source
+from app.tables.request import Request, Source
+
+_CHUNK_CELLS = 2**17
 
 
 @dataclass(frozen=True)
@@ -26,7 +24,7 @@ class Body:
     separator: str
     width: int
     skipped: int = 0
-    positions: Integers | None = None  # after a rewrite, each row's line in the user's file
+    is_numbered: bool = False  # after a rewrite, rows start with their line in the user's file
     notes: list[str] = field(default_factory=list)
 
     @cached_property
@@ -34,15 +32,25 @@ class Body:
         return holds(self.source, b'"')
 
 
-def rewritten(body: Body, dialect: Dialect) -> Body:
+@dataclass
+class _ShortRows:
+    count: int = 0
+    first: tuple[int, int] = (0, 0)  # its line, and how many cells it has
+
+    def add(self, first: tuple[int, int], count: int = 1) -> None:
+        self.first = self.first if self.count else first
+        self.count += count
+
+
+def rewritten(body: Body, dialect: Dialect, request: Request) -> Body:
     """Under the first way of quoting that fits the whole file."""
     try:
-        return _rewritten(body, dialect)
+        return _rewritten(body, dialect, request)
     except BadQuotes as bad:
         line = body.skipped + bad.lines_before + 1
     for quoting in ("escaped", "none"):
         try:
-            other = _rewritten(body, replace(dialect, quoting=quoting))
+            other = _rewritten(body, replace(dialect, quoting=quoting), request)
         except (BadQuotes, InvalidInput):
             continue
         if quoting == "none":
@@ -54,43 +62,44 @@ def rewritten(body: Body, dialect: Dialect) -> Body:
     )
 
 
-def _rewritten(body: Body, dialect: Dialect) -> Body:
-    text, positions = io.StringIO(), array("q")
-    writer = csv.writer(text)
-    short: list[tuple[int, int]] = []
-    for line, row in _even_rows(body, dialect, short):
-        writer.writerow(row)
-        positions.append(line)
+def _rewritten(body: Body, dialect: Dialect, request: Request) -> Body:
+    short = _ShortRows()
+    source = request.spooled(_numbered(_even_rows(body, dialect, short), body.width))
     # A program that leaves out the empty cells at the end of a row does so throughout.
-    if len(short) == 1:
-        raise _ragged(*short[0], body.width)
-    notes = [
-        f"{len(short):,} lines end early, first line {line}. What they lack is missing."
-        for line, _ in short[:1]
-    ]
-    return Body(text.getvalue().encode(), ",", body.width, 0, np.array(positions, np.int64), notes)
+    if short.count == 1:
+        raise _ragged(*short.first, body.width)
+    note = (
+        f"{short.count:,} lines end early, first line {short.first[0]}. What they lack is missing."
+    )
+    return Body(source, ",", body.width, 0, True, [note] if short.count else [])
 
 
-def _even_rows(
-    body: Body, dialect: Dialect, short: list[tuple[int, int]]
-) -> Iterator[tuple[int, list[str]]]:
-    """Each row with its line. Rows that end early are filled out, and listed in `short`."""
+def _numbered(rows: Iterator[tuple[int, list[str]]], width: int) -> Iterator[bytes]:
+    while some := list(islice(rows, _CHUNK_CELLS // width + 1)):
+        text = io.StringIO()
+        csv.writer(text).writerows([line, *row] for line, row in some)
+        yield text.getvalue().encode()
+
+
+def _even_rows(body: Body, dialect: Dialect, short: _ShortRows) -> Iterator[tuple[int, list[str]]]:
+    """Each row with its line. Rows that end early are filled out, and counted in `short`."""
     width = body.width
-    footer: list[tuple[int, int]] = []
+    footer = _ShortRows()
     lines = islice(lines_of(body.source), body.skipped, None)
     for before, row in dialect.records(lines, strict=True):
         line = body.skipped + before + 1
         if not any(map(str.strip, row)) and (width > 1 or not row):
             continue
         if len(row) == width:
-            short += footer
-            footer = []
+            if footer.count:
+                short.add(footer.first, footer.count)
+                footer = _ShortRows()
         elif row[0].startswith("# " if len(row) > 1 else "#") or is_rule(row):
             continue
         elif any(map(str.strip, row[width:])):
             raise _ragged(line, len(row), width)
         elif len(row) < width:
-            (footer if len(row) <= 2 and is_word(row[0]) else short).append((line, len(row)))
+            (footer if len(row) <= 2 and is_word(row[0]) else short).add((line, len(row)))
         yield line, row if len(row) == width else row[:width] + [""] * (width - len(row))
 
 

@@ -9,11 +9,10 @@ from typing import Any
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from app.errors import InvalidInput, did_you_mean, quoted
-from app.tables.formats.archives import opened
 from app.tables.formats.grid import raw_of_grid
 from app.tables.limits import check_sheet
 from app.tables.raw import Raw
-from app.tables.request import Request, Source
+from app.tables.request import Request, Source, opened
 
 _COVER_ROWS = 8  # a sheet this short may only introduce the next
 _LAST_CELL = re.compile(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
