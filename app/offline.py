@@ -15,9 +15,12 @@ import orjson
 from app.arrays import Array, Integers
 from app.errors import InvalidInput, NotFound, quoted
 from app.exports.opening import Learning, open_bundle
+from app.files.images import decode
+from app.ml.ocr.reader import Reader
 from app.ml.online.sheet import Sheet
 from app.ml.recommend.catalogue import NO_ITEMS, Recommends
 from app.ml.recommend.recommender import Named, Recommender
+from app.ocr import reading
 from app.storage.encoding import to_json
 from app.tables.table import Label
 
@@ -31,6 +34,8 @@ class Model:
 
     def predict(self, rows: list[Any], explain: bool = False) -> dict[str, Any]:
         """The service's answer to these rows, which are dicts, or lists in feature order."""
+        if isinstance(self._model, Reader):
+            raise InvalidInput("This model reads text in images, and takes no rows. Use `read`.")
         if not isinstance(rows, list):
             raise InvalidInput('Give a list of rows: `frame.to_dict("records")` or `X.tolist()`.')
         if isinstance(self._model, Learning):
@@ -38,8 +43,14 @@ class Model:
             answer = live.answer(state, Sheet.of_objects(live.objects(state, rows, False)), explain)
         else:
             answer = self._model.answer(self._model.table_of(rows), explain)
-        plain: dict[str, Any] = orjson.loads(to_json(answer))
-        return plain
+        return _plain(answer)
+
+    def read(self, image: str | Path | bytes, crop: bool = False) -> dict[str, Any]:
+        """The service's answer to an image file, given by its path or its bytes."""
+        if not isinstance(self._model, Reader):
+            raise InvalidInput("This model takes rows, and no images. Use `predict`.")
+        pixels = decode(_content(image), "The image")
+        return _plain(reading.answer(pixels, reading.read(self._model, pixels, crop)))
 
     def recommend(self, user: Label | None = None, count: int = 10) -> list[dict[str, Any]]:
         """The best items that the user does not have yet. A stranger gets what anyone would."""
@@ -63,7 +74,7 @@ class Model:
         if isinstance(model, Learning):
             if found := model.state.read(model.model.learner.recommender):
                 return found
-        elif isinstance(model.estimator, Recommender):
+        elif not isinstance(model, Reader) and isinstance(model.estimator, Recommender):
             users, items = (model.schema.by_name[name] for name in model.plan.features.names)
             return Named(model.estimator, users, items)
         raise InvalidInput("This model is no recommender, and lists no items. Use `predict`.")
@@ -71,4 +82,13 @@ class Model:
 
 def load(source: str | Path | bytes) -> Model:
     """A bundle, by its path or its bytes."""
-    return Model(source if isinstance(source, bytes) else Path(source).read_bytes())
+    return Model(_content(source))
+
+
+def _content(source: str | Path | bytes) -> bytes:
+    return source if isinstance(source, bytes) else Path(source).read_bytes()
+
+
+def _plain(answer: dict[str, Any]) -> dict[str, Any]:
+    plain: dict[str, Any] = orjson.loads(to_json(answer))
+    return plain

@@ -178,11 +178,11 @@ def scenes(font, make_text, count, seed, signs=3):
 
 
 def labelled_zip(photographs):
-    """As `POST /v1/files` takes labelled images."""
+    """As `POST /v1/files` takes labelled images. It is undated, so its bytes repeat."""
     file, rows = io.BytesIO(), []
     with zipfile.ZipFile(file, "w") as archive:
         for number, (content, label) in enumerate(photographs):
-            archive.writestr(f"{number}.jpg", content)
+            archive.writestr(zipfile.ZipInfo(f"{number}.jpg"), content)
             rows.append(json.dumps({"file": f"{number}.jpg"} | label))
-        archive.writestr("labels.jsonl", "\n".join(rows))
+        archive.writestr(zipfile.ZipInfo("labels.jsonl"), "\n".join(rows))
     return file.getvalue()

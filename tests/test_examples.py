@@ -32,7 +32,8 @@ def test_the_examples_work_in_order(api, paths):
         ok(api.post("/v1/datasets", params={"name": name}, json=body))
     assert set(ALGORITHMS) <= set(examples(paths["/v1/jobs/train"]["post"]))
     for path, operations in paths.items():
-        if re.fullmatch(r"/v1/jobs/\w+", path):
+        # A text reader's examples need photos, and run with its own tests.
+        if re.fullmatch(r"/v1/jobs/(?!ocr)\w+", path):
             for body in examples(operations["post"]).values():
                 assert api.result(path.split("/")[-1], **body)
     (row,) = examples(paths["/v1/models/{model}/predict"]["post"]).values()

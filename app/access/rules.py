@@ -24,7 +24,7 @@ _ROUTES_BY_SCOPES: dict[tuple[str, ...], str] = {
     """,
     ("predict",): """
         predict rank reconstruct recommendations tailored_recommendations similar read_image
-        v2_infer v2_load_model v2_unload_model mlflow_invocations
+        draw_reading_stages v2_infer v2_load_model v2_unload_model mlflow_invocations
     """,
     ("learn",): "learn feedback",
     ("learn", "train"): "create_model take_snapshot roll_back",
@@ -32,7 +32,7 @@ _ROUTES_BY_SCOPES: dict[tuple[str, ...], str] = {
         upload_dataset list_datasets get_dataset list_rows download_dataset delete_dataset
         upload_file list_files get_file delete_file
         submit_train_job submit_search_job submit_evaluate_job submit_predict_job
-        submit_diagnose_job submit_ceiling_job submit_ocr_job
+        submit_diagnose_job submit_ceiling_job submit_ocr_job submit_ocr_evaluate_job
         list_jobs get_job follow_job cancel_job
         list_dataset_plots list_model_plots list_job_plots
         draw_dataset_plot draw_model_plot draw_job_plot

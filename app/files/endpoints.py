@@ -45,7 +45,7 @@ async def upload_file(
         name = options.name or upload.name
         return service.add(store, upload.path.read_bytes(), name, request_key(request, key, sent))
 
-    async with receive(request, store.blobs.scratch_path()) as upload:
+    async with receive(request, store.blobs.scratch_path) as upload:
         stored = await run_in_threadpool(add)
     return Json(stored, 201, {"Location": f"{router.prefix}/{stored['id']}"})
 

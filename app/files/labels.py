@@ -18,13 +18,12 @@ from pydantic import (
 from app.arrays import dense
 from app.errors import InvalidInput, TooLarge, describe_faults, quoted
 from app.files.images import LONGEST_SIDE
+from app.ml.ocr.strips import Box
 from app.tables.options import ReadOptions
 from app.tables.raw import Cells, Raw, cell_at, is_vectors, name_key
 
 MOST_WORDS = 50_000
 LONGEST_TEXT = 200
-
-Box = tuple[int, int, int, int]  # x, y, width, height
 
 _FILE_COLUMNS = ("file", "filename", "image", "path")
 _TEXT_COLUMNS = ("text", "label")

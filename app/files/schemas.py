@@ -22,6 +22,7 @@ class StoredFile(BaseModel):
     created_at: datetime
     kind: Kind = Field(description="Told from the content.")
     bytes: int
+    sha256: str
     notes: list[str]
     family: str | None = Field(None, description="Of a font.")
     width: int | None = Field(None, description="Of an image, when upright.")

@@ -1,5 +1,6 @@
 """Stored files: a row that describes each, and a blob that holds it as it was sent."""
 
+import hashlib
 import time
 from typing import Any
 
@@ -17,12 +18,12 @@ from app.web.idempotency import RequestKey, once
 
 def add(store: Store, content: bytes, name: str | None, key: RequestKey | None) -> dict[str, Any]:
     found = inspect(content, quoted([name]) if name else "The body")
-    file_id = new_id()
+    file_id, digest = new_id(), hashlib.sha256(content).hexdigest()
     row = {
         "id": file_id,
         "name": caller.get().dataset_name(name or f"{found['kind']}-{file_id[:8]}"),
         "created_at": time.time(),
-        "document": {"bytes": len(content), "notes": []} | found,
+        "document": {"bytes": len(content), "sha256": digest, "notes": []} | found,
         "blob": (blob := store.blobs.put(lambda file: file.write(content))),
     }
     with adding(store, blob) as connection:

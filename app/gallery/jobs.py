@@ -57,7 +57,7 @@ def plots(store: Store, result: Result) -> Iterator[Plot]:
     metrics = result.get("metrics", {})
     if "errors" in result:
         yield from scores.plots(metrics["validation"], result["errors"], "held-out", about)
-    elif "train" not in metrics:
+    elif not metrics.keys() & {"train", "validation"}:
         yield from scores.plots(metrics, {}, "evaluated", about)
     elif model and about["metrics"] == metrics:  # else its name and number have been used again
         yield from models.plots(model)

@@ -9,6 +9,7 @@ import numpy as np
 from app.gallery import answers, descent, scores, unsupervised
 from app.gallery.plot import Plot
 from app.gallery.stored import StoredModel
+from app.models.readers import READER
 from app.plots.axis import Axis, falling_kind
 from app.plots.chart import Chart
 from app.plots.lines import curve
@@ -20,6 +21,9 @@ _TREE_DEPTH = 4
 
 
 def plots(model: StoredModel) -> Iterator[Plot]:
+    if model.version.algorithm == READER:
+        yield Plot("cost", "The recogniser's cost in each round.", partial(_cost, model))
+        return
     if model.source:
         yield from answers.plots(model)
     yield from unsupervised.plots(model)

@@ -4,6 +4,8 @@ from app.jobs.contract import JobRequest
 from app.jobs.kinds.ceiling import CeilingRequest
 from app.jobs.kinds.diagnose import DiagnoseRequest
 from app.jobs.kinds.evaluate import EvaluateRequest
+from app.jobs.kinds.ocr import OcrRequest
+from app.jobs.kinds.ocr_evaluate import OcrEvaluateRequest
 from app.jobs.kinds.predict import PredictRequest
 from app.jobs.kinds.search import SearchRequest
 from app.jobs.kinds.train import TrainRequest
@@ -15,5 +17,7 @@ _REQUESTS: list[type[JobRequest]] = [
     PredictRequest,
     DiagnoseRequest,
     CeilingRequest,
+    OcrRequest,
+    OcrEvaluateRequest,
 ]
 KINDS = {request.kind: request for request in _REQUESTS}

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from app.jobs.registry import KINDS
 from app.models.metrics import Metrics, SplitMetrics
+from app.ocr.schemas import Misreading, ReadingMetrics
 from app.tables.table import Label
 from app.web.problems import Problem
 from app.web.responses import Page
@@ -180,6 +181,21 @@ class CeilingResult(_Result):
     work_on: str | None
 
 
+class OcrResult(_ModelResult):
+    metrics: SplitMetrics
+
+
+class OcrEvaluateResult(_ModelResult):
+    images: int
+    words: int
+    metrics: ReadingMetrics
+    mistakes: list[Misreading] = Field(description="The first hundred.")
+    metric: str | None = Field(None, description="Of the ceiling analysis, which needs words.")
+    overall: Number = None
+    stages: list[Stage] | None = None
+    work_on: str | None = None
+
+
 RESULTS: dict[str, type[_Result]] = {
     "train": TrainResult,
     "search": SearchResult,
@@ -187,6 +203,8 @@ RESULTS: dict[str, type[_Result]] = {
     "predict": PredictResult,
     "diagnose": DiagnoseResult,
     "ceiling": CeilingResult,
+    "ocr": OcrResult,
+    "ocr_evaluate": OcrEvaluateResult,
 }
 
 
@@ -204,7 +222,7 @@ class _Job(BaseModel):
 
 def _job_of(kind: str) -> type[_Job]:
     fields: dict[str, Any] = {"kind": Literal[kind], "result": RESULTS.get(kind, _Result) | None}
-    return create_model(f"{kind.title()}Job", __base__=_Job, **fields)
+    return create_model(f"{kind.title().replace('_', '')}Job", __base__=_Job, **fields)
 
 
 JOBS = {kind: _job_of(kind) for kind in KINDS}

@@ -14,6 +14,8 @@ const TITLES = {
   kmeans: "k-means",
   pca: "PCA",
   ica: "ICA",
+  ocr: "OCR",
+  ocr_evaluate: "OCR evaluation",
   kfold: "k-fold",
   naive_bayes: "Naive Bayes",
 };

@@ -85,7 +85,7 @@ export function jobPanel(job, signal) {
 }
 
 function madeModel({ kind, result }) {
-  return kind === "train" && result && modelLink(referenceOf(result));
+  return ["train", "ocr"].includes(kind) && result && modelLink(referenceOf(result));
 }
 
 export async function jobView({ id, signal }) {

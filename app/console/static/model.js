@@ -8,25 +8,33 @@ import { liveTab } from "./live.js";
 import { overviewTab } from "./overview.js";
 import { heading } from "./parts.js";
 import { predictTab } from "./predict.js";
+import { readerTab, readTab } from "./read.js";
 import { modelLink, referenceOf, trainLink } from "./routes.js";
 import { versionBadges, versionsTab } from "./versions.js";
 
-const TABS = new Map([
+const TABLE_TABS = new Map([
   ["overview", overviewTab],
   ["diagnosis", diagnosisTab],
   ["predict", predictTab],
   ["versions", versionsTab],
   ["live", liveTab],
 ]);
+const READER_TABS = new Map([
+  ["overview", readerTab],
+  ["read", readTab],
+  ["versions", versionsTab],
+]);
 
 export async function modelView({ id, tab = "overview", signal }) {
-  if (!TABS.has(tab)) throw new Error("A model has no such tab.");
   const model = await call({ path: path`v1/models/${id}` }, signal);
+  const isReader = model.task === "reading";
+  const tabs = isReader ? READER_TABS : TABLE_TABS;
+  if (!tabs.has(tab)) throw new Error("A model has no such tab.");
   const reference = referenceOf(model);
   const facts = [
     title(model.algorithm.name),
     model.target && `predicts ${model.target}`,
-    !model.live && counted(model.examples_seen, "row"),
+    isReader ? "reads text in images" : !model.live && counted(model.examples_seen, "row"),
   ];
   const retrain =
     model.training_request &&
@@ -43,10 +51,10 @@ export async function modelView({ id, tab = "overview", signal }) {
     h(
       "nav",
       { class: "tabs", "aria-label": "Model" },
-      [...TABS.keys()].map((name) =>
+      [...tabs.keys()].map((name) =>
         h("a", { href: modelLink(id, name), "aria-current": name === tab && "page" }, title(name)),
       ),
     ),
-    await TABS.get(tab)({ model, place: path`v1/models/${reference}`, signal }),
+    await tabs.get(tab)({ model, place: path`v1/models/${reference}`, signal }),
   ];
 }

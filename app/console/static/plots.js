@@ -8,7 +8,7 @@ import { field, hint, later, option } from "./parts.js";
 // A plot of several panels is unreadable at half the page's width.
 const WIDE_PIXELS = 950;
 
-async function picture(request, name, signal) {
+export async function picture(request, name, signal) {
   const src = URL.createObjectURL(await download(request, signal));
   signal.addEventListener("abort", () => URL.revokeObjectURL(src));
   const image = h("img", { src, alt: name });

@@ -52,7 +52,11 @@ export function readTab({ place, signal }) {
     const [name, drawing] = [file.name, sending("plots/stages")];
     const shown = (answer) => [
       card(name, wordsOf(answer)),
-      card("Stages", later(picture(drawing, "Stages", signal), "Drawing…")),
+      h(
+        "div",
+        { class: "gallery" },
+        card("Stages", later(picture(drawing, "Stages", signal), "Drawing…")),
+      ),
     ];
     fill(outcome, later(call(sending("read"), signal).then(shown), `Reading ${name}…`));
     // Else choosing the same file again, once mended, would do nothing.
