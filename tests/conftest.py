@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 from tests.support.servers import S3, Postgres
 from tests.support.service import Service
 
+pytest_plugins = ["tests.support.readers"]
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 settings.register_profile(

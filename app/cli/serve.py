@@ -39,6 +39,7 @@ def run_service() -> None:
             access_log=False,
             proxy_headers=False,
             server_header=False,
+            http="app.web.protocol:BoundedHeaders",
             ws="none",
         )
 

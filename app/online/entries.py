@@ -1,11 +1,15 @@
 """A live version on disk: its whole state as of some update, and a delta for each one since."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, delete, func, select, update
 
 from app.errors import Damaged, NotFound
 from app.models.references import Version
 from app.models.service import stage
-from app.storage.database import Reader, Writer, bare
+from app.online.tables import journal
+from app.storage.database import Reader, Writer
 from app.storage.store import Store
 from app.storage.sweep import adding
 
@@ -14,15 +18,6 @@ _SINCE = (
     "SELECT sequence, whole, delta, blob FROM journal WHERE version_id = ? AND sequence > ? "
     "ORDER BY sequence"
 )
-_MAKE_WHOLE = (
-    "UPDATE journal SET whole = true, delta = ?, blob = ? "
-    "WHERE version_id = ? AND sequence = ? AND NOT whole"
-)
-_SIZES = (
-    "SELECT sequence, length(delta) FROM journal WHERE version_id = ? AND sequence < ? "
-    "ORDER BY sequence"
-)
-_DROP = "DELETE FROM journal WHERE version_id = ? AND sequence < ? RETURNING blob"
 _BYTES_DROPPED_AT_ONCE = 2**20
 _LOST = "Part of what this model learned is lost. Roll it back."
 
@@ -84,25 +79,37 @@ def fold(store: Store, version: Version, sequence: int, whole: bytes) -> None:
     Writers wait for none of a large one's bulk: it goes to the blob store, and what it replaces
     is dropped in steps.
     """
-    staged, dropped = stage(store, whole), []
-    with adding(store, staged.blob) as transaction:
-        connection, content = bare(transaction), (staged.content or b"", staged.blob)
+    staged, dropped = stage(store, whole), list[str | None]()
+    last = update(journal).filter_by(version_id=version.id, sequence=sequence, whole=False)
+    last = last.values(whole=True, delta=staged.content or b"", blob=staged.blob)
+    with adding(store, staged.blob) as connection:
         # It finds nothing if another process has folded as far, or the version is gone.
-        if not connection.execute(_MAKE_WHOLE, (*content, version.id, sequence)).rowcount:
+        if not connection.execute(last).rowcount:
             return
         if not staged.blob:
-            dropped += connection.execute(_DROP, (version.id, sequence)).fetchall()
-    for step in _steps(store.database.raw(), version, sequence):
-        with store.database.write() as transaction:
-            dropped += bare(transaction).execute(_DROP, (version.id, step)).fetchall()
-    for (blob,) in dropped:
-        if blob:
-            store.blobs.delete(blob)
+            dropped += _drop(connection, version, sequence)
+    for step in _steps(store, version, sequence):
+        with store.database.write() as connection:
+            dropped += _drop(connection, version, step)
+    for blob in filter(None, dropped):
+        store.blobs.delete(blob)
 
 
-def _steps(connection: Reader, version: Version, end: int) -> list[int]:
+def _before(version: Version, sequence: int) -> ColumnElement[bool]:
+    return (journal.c.version_id == version.id) & (journal.c.sequence < sequence)
+
+
+def _drop(connection: Connection, version: Version, end: int) -> Iterable[str | None]:
+    return connection.scalars(
+        delete(journal).where(_before(version, end)).returning(journal.c.blob)
+    )
+
+
+def _steps(store: Store, version: Version, end: int) -> list[int]:
+    sizes = select(journal.c.sequence, func.length(journal.c.delta)).where(_before(version, end))
     steps, total = {}, 0
-    for sequence, size in connection.execute(_SIZES, (version.id, end)).fetchall():
-        total += size
-        steps[total // _BYTES_DROPPED_AT_ONCE] = sequence + 1
+    with store.database.read() as connection:
+        for sequence, size in connection.execute(sizes.order_by(journal.c.sequence)).all():
+            total += size
+            steps[total // _BYTES_DROPPED_AT_ONCE] = sequence + 1
     return list(steps.values())

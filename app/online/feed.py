@@ -149,8 +149,12 @@ class Feed:
 def _sheet_of_rows(replica: Replica, updates: dict[int, Update], plan: _Plan) -> Sheet | None:
     for place, update in updates.items():
         if update.file:
-            plan.fields[place] = {"learned": update.file.count}
-            return update.file if update.file.count else None
+            file = replica.model.labelled(replica.state, update.file)
+            plan.fields[place] = {"learned": file.count}
+            if file.count:
+                return file
+            plan.fields[place]["notes"] = list(file.notes)
+            return None
         plan.fields[place] = {"learned": len(update.rows or ())}
     rows = list(chain.from_iterable(update.rows or () for update in updates.values()))
     return Sheet.of_objects(replica.model.objects(replica.state, rows, True)) if rows else None

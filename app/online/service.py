@@ -12,11 +12,10 @@ from fastapi.concurrency import run_in_threadpool
 from app.errors import InvalidInput, Unavailable
 from app.ml.online.model import LiveModel
 from app.ml.online.settings import LiveSettings
-from app.ml.online.sheet import Sheet
 from app.ml.online.state import Draft
 from app.ml.recommend.catalogue import Recommends
 from app.models.references import Version, resolve
-from app.online import pending
+from app.online import answers, pending
 from app.online.feed import Feed, Update
 from app.online.groups import Door, Groups
 from app.online.journal import Replica, Replicas
@@ -43,6 +42,7 @@ class Online:
         self._door = Door(store.settings.max_waiting_updates)
         self._learning = Groups(self._feed.commit)
         self._labelling = Groups(self._feed.commit)
+        self._passes = answers.SharedPasses()
         self._keeping = Groups(partial(pending.keep, store))
 
     @contextmanager
@@ -73,7 +73,7 @@ class Online:
             return await run_in_threadpool(self._learn_alone, reference, body, key)
 
     def _learn_alone(self, reference: str, body: RowsBody, key: RequestKey | None) -> Answer:
-        update = Update(key, body.rows, _file_of(body) if body.rows is None else None)
+        update = Update(key, body.rows, answers.file_of(body) if body.rows is None else None)
         return self._feed.commit(reference, [update])[0]
 
     async def feedback(self, reference: str, update: Update, body_bytes: int) -> Answer:
@@ -84,8 +84,11 @@ class Online:
     async def predict(self, version: Version, body: RowsBody, explain: bool) -> dict[str, Any]:
         replica = await self.replica(version)
         if body.quick and not explain and replica.model.learner.predicts_quickly:
-            return _answer(replica, body, explain)
-        return await run_in_threadpool(_answer, replica, body, explain)
+            match body.rows:
+                case [dict(row)] if shared := await self._passes.join(replica, row):
+                    return shared
+            return answers.answer(replica, body, explain)
+        return await run_in_threadpool(answers.answer, replica, body, explain)
 
     async def remember(
         self, version: Version, body: RowsBody, answer: Answer, key: RequestKey | None
@@ -146,16 +149,3 @@ class Online:
     async def _read(self, version: Version, reader: Callable[[LiveModel, Draft], Result]) -> Result:
         replica = await self.replica(version)
         return await run_in_threadpool(replica.state.read, partial(reader, replica.model))
-
-
-def _answer(replica: Replica, body: RowsBody, explain: bool) -> dict[str, Any]:
-    model, state = replica.model, replica.state
-    if body.rows is None:
-        return model.answer(state, _file_of(body, answered=True), explain)
-    return model.answer(state, Sheet.of_objects(model.objects(state, body.rows, False)), explain)
-
-
-def _file_of(body: RowsBody, answered: bool = False) -> Sheet:
-    from app.tables.read import read_raw
-
-    return Sheet.of_file(read_raw(body.content, body.read_options(), answered))

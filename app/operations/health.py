@@ -7,7 +7,3 @@ BEAT_SECONDS = 1
 
 def checks(store: Store) -> dict[str, bool]:
     return {"database": store.database.works(), "job_runner": store.database.runner_beats()}
-
-
-def heartbeat(settings):  # until the runner calls `database.beat`
-    return settings.data_dir.resolve() / "runner.beat"

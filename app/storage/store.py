@@ -35,9 +35,6 @@ class Store:
         cache_bytes = self.settings.storage_cache_bytes
         return open_blobs(address, self._folder, cache_bytes, self.writers.new_name)
 
-    def sweep_blobs(self) -> None:
-        """Until the runner calls `sweep`."""
-
     def close(self) -> None:
         self.writers.retire()
         self.database.close()

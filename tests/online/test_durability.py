@@ -129,6 +129,27 @@ def test_the_journal_is_folded_and_keeps_no_example(small):
         )
 
 
+def test_a_large_state_is_folded_into_a_blob_that_goes_with_its_model(small):
+    model, unbroken = Live.create(small.api), Stream()
+    rows = [{"tags": [f"tag{tag}" for tag in range(12_000)], "y": y} for y in (False, True)]
+    journal = f"FROM journal JOIN versions ON id = version_id WHERE model = '{model.name}'"
+
+    def folded():
+        found = small.query(f"SELECT blob {journal} ORDER BY journal.sequence")
+        return found[0][0] if found[0][0] not in blobs else None
+
+    blobs = []
+    while len(blobs) < 2:
+        assert model.learn(rows)["metrics"] == unbroken.learn(rows)["metrics"]
+        blobs += filter(None, [folded()])
+        assert unbroken.status()["examples_seen"] < 400
+    small.kill()
+    small.start()
+    assert model.predict(rows)["probabilities"] == unbroken.predict(rows)["probabilities"].tolist()
+    small.api.delete(model.path).raise_for_status()
+    until(lambda: not [path for blob in blobs for path in small.folder.glob(f"*/{blob}")])
+
+
 def test_keys_are_bounded_in_number(small):
     model, row = Live.create(small.api), offers(1)
     for number in range(30):

@@ -116,11 +116,27 @@ def test_a_bad_row_refuses_its_whole_request(api, bad, cause):
     assert (model.get()["examples_seen"], chances(model)) == (50, before)
 
 
+@pytest.mark.parametrize("algorithm", ["linear_regression", "logistic_regression"])
+def test_a_file_is_learned_without_its_rows_that_have_no_target(api, algorithm):
+    gappy, clean = Live.create(api, algorithm), Live.create(api, algorithm)
+
+    def learn(model, content):
+        return ok(api.post(f"{model.path}/learn", content=content))
+
+    answer = learn(gappy, "x,kind,Y\n1,a,0\n2,b,\n3,a,1\n4,c,NA\n5,b,1\n")
+    assert (answer["learned"], answer["notes"]) == (3, ["Skipped 2 rows with no target."])
+    answer = learn(gappy, "x,kind,y\n1,a,\n")
+    assert (answer["learned"], answer["notes"]) == (0, ["Skipped 1 row with no target."])
+    learn(clean, "x,kind,y\n1,a,0\n3,a,1\n5,b,1\n")
+    assert gappy.get()["summary"] == clean.get()["summary"]
+    assert "no label" in refusal(api.post(f"{gappy.path}/learn", content="x,kind\n1,a\n"))
+
+
 def test_a_bad_row_late_in_a_large_file_is_named_and_nothing_is_learned(api):
     model = Live.create(api, "linear_regression")
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(9000, 20))).add_prefix("x")
-    table["y"] = [1.0] * 8999 + [None]
-    assert "900" in refusal(api.post(f"{model.path}/learn", content=table.to_csv(index=False)))
+    table["y"] = [None] + [1.0] * 8998 + ["many"]
+    assert "9001" in refusal(api.post(f"{model.path}/learn", content=table.to_csv(index=False)))
     assert model.get()["examples_seen"] == 0
 
 

@@ -4,9 +4,7 @@ import signal
 import sqlite3
 import subprocess
 import sys
-from contextlib import ExitStack, closing
-from functools import partial
-from unittest import mock
+from contextlib import closing
 
 import httpx
 import pytest
@@ -23,9 +21,7 @@ PREDICT = "/v1/models/{model}/predict"
 def service(tmp_path_factory):
     """Two workers, with a model whose every name and value is a secret."""
     folder = tmp_path_factory.mktemp("operations")
-    with (folder / "log").open("w") as log, ExitStack() as stack:
-        with mock.patch("subprocess.Popen", partial(subprocess.Popen, stderr=log)):
-            service = stack.enter_context(Service(folder / "data", workers=2))
+    with (folder / "log").open("w") as log, Service(folder / "data", workers=2, log=log) as service:
         rows = [{f"{SECRET}_x": row % 9, f"{SECRET}_y": row % 9 / 2 + 0.1} for row in range(15)]
         dataset = service.api.upload(rows, name=SECRET)
         service.api.train(dataset, model=SECRET, target=f"{SECRET}_y")

@@ -156,7 +156,16 @@ class S3(Server):
         """The filer makes the bucket, as a folder, for the first file that it is given."""
         filer = f"http://127.0.0.1:{self._ports['filer.port']}"
         stored = httpx.put(f"{filer}/buckets/fitserve/started", content=b".", timeout=30)
-        return stored.is_success and httpx.get(f"{self.url}/status").is_success
+        # A first write that finds no volume waits a quarter of a minute for one.
+        master = f"http://127.0.0.1:{self._ports['master.port']}"
+        grown = httpx.get(f"{master}/vol/grow?collection=fitserve&count=1", timeout=30)
+        return stored.is_success and grown.is_success and httpx.get(f"{self.url}/status").is_success
+
+    def stop(self):
+        super().stop()
+        for port in self._ports.values():
+            for leftover in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
+                leftover.unlink()
 
     def settings(self):
         """For `Service`: a new, empty place in the bucket."""

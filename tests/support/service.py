@@ -15,7 +15,6 @@ from pathlib import Path
 import httpx
 import numpy as np
 import pandas as pd
-import psycopg
 
 
 def free_port():
@@ -88,7 +87,7 @@ class Service:
     # Under `pytest --cluster`, it gives each data folder a database and a place in a bucket.
     storage_for = staticmethod(lambda folder: {})
 
-    def __init__(self, folder, workers=1, cwd=None, environment=(), **settings):
+    def __init__(self, folder, workers=1, cwd=None, environment=(), log=None, **settings):
         self.folder = Path(folder)
         storage = {} if "storage_url" in settings else dict(self.storage_for(self.folder))
         environment, settings = (
@@ -99,6 +98,7 @@ class Service:
         self.url = f"http://127.0.0.1:{self.port}"
         self.workers = workers
         self.cwd = cwd
+        self.log = log
         self.environment = (
             os.environ
             | environment
@@ -110,7 +110,7 @@ class Service:
         command = [sys.executable, "-m", "app.cli.main", "serve", "--port", str(self.port)]
         command += ["--workers", str(self.workers), "--data-dir", str(self.folder)]
         self.process = subprocess.Popen(
-            command, cwd=self.cwd, env=self.environment, start_new_session=True
+            command, cwd=self.cwd, env=self.environment, stderr=self.log, start_new_session=True
         )
         deadline = time.monotonic() + 90
         while time.monotonic() < deadline and self.process.poll() is None:
@@ -125,6 +125,8 @@ class Service:
     def database(self):
         """A connection of the test's own, outside any transaction."""
         if url := self.environment.get("FITSERVE_DATABASE_URL"):
+            import psycopg  # which the benchmark's peers lack
+
             connection = psycopg.connect(url.replace("+psycopg", ""), autocommit=True)
         else:
             path = self.folder / "fitserve.db"

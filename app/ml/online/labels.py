@@ -64,6 +64,17 @@ class Classes:
             known[row:] = len(self.labels)
         return numbers[distinct.index], known
 
+    def blanks(self, sheet: Sheet, target: str) -> Mask:
+        """Which rows `read` would refuse for having no label."""
+        if is_vectors(sheet.cells(target)):
+            return np.zeros(sheet.count, np.bool_)
+        distinct = coded(sheet.cells(target))
+        blank = [
+            cell is None or (is_missing(cell) and self.find(label_of(cell)) is None)
+            for cell in distinct.values
+        ]
+        return np.array(blank, np.bool_)[distinct.index]
+
     def _number(self, cell: object) -> int:
         if isinstance(cell, list | dict):
             raise InvalidInput("a label is a single value, not a list or an object.")
@@ -139,6 +150,11 @@ def marks(sheet: Sheet, target: str, positive: Label | None) -> Mask:
     return np.array([class_key(label_of(cell)) == wanted for cell in distinct.values])[
         distinct.index
     ]
+
+
+def blanks(sheet: Sheet, target: str) -> Mask:
+    """Which rows `read_numbers` would refuse for having no label."""
+    return np.isnan(_numbers(sheet, target))
 
 
 def read_numbers(sheet: Sheet, target: str) -> Vector:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from app.arrays import Vector
-from app.errors import InvalidInput
+from app.errors import InvalidInput, counted
 from app.ml.estimator import Prediction
 from app.ml.legend import Target
 from app.ml.model import load_model
@@ -16,7 +16,7 @@ from app.ml.online import monitor
 from app.ml.online.blueprint import Blueprint
 from app.ml.online.features import Featuriser, all_features
 from app.ml.online.inheritance import Inheritance
-from app.ml.online.labels import Classes, class_key, marks, read_numbers, read_weights
+from app.ml.online.labels import Classes, blanks, class_key, marks, read_numbers, read_weights
 from app.ml.online.learner import Lesson, Origin
 from app.ml.online.registry import learner_for
 from app.ml.online.served import Served, as_served
@@ -78,6 +78,20 @@ class LiveModel:
             columns = [*columns, Column(name=self.blueprint.target, type="category")]
         return as_objects(rows, Schema(columns=columns))
 
+    def labelled(self, state: State, file: Sheet) -> Sheet:
+        """Without its rows that have a blank target, as in training."""
+        file, target = file.respelled(self._known_columns), self.blueprint.target
+        if target is None or target not in file.columns or self.task == "anomaly":
+            return file
+        classes = state.read(partial(Classes, given=self._given_classes))
+        blank = (
+            classes.blanks(file, target) if self.task == "classification" else blanks(file, target)
+        )
+        if not blank.any():
+            return file
+        note = f"Skipped {counted(int(blank.sum()), 'row')} with no target."
+        return replace(file.part(~blank), notes=[*file.notes, note])
+
     def learn(self, state: State, sheet: Sheet, served: Sequence[Served] = ()) -> Learned:
         """Changes nothing: applying the delta is up to the caller."""
         notes = list(sheet.notes)
@@ -99,7 +113,7 @@ class LiveModel:
         size = max(_CELLS_AT_ONCE // max(sheet.width, 1), 1)
         if sheet.count <= size:
             return [sheet]
-        return [sheet.part(start, start + size) for start in range(0, sheet.count, size)]
+        return [sheet.part(slice(start, start + size)) for start in range(0, sheet.count, size)]
 
     def _learn_part(
         self, sheet: Sheet, served: Sequence[Served], notes: list[str], draft: Draft

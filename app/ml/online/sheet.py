@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from app.arrays import Mask
 from app.errors import InvalidInput
 from app.tables.bind import empty_table, fill
 from app.tables.convert import Markers
@@ -77,12 +78,17 @@ class Sheet:
             for cells in self.columns.values()
         )
 
-    def part(self, start: int, stop: int) -> "Sheet":
-        stop = min(stop, self.count)
+    def part(self, rows: slice | Mask) -> "Sheet":
+        """Its rows keep their places in messages."""
         positions = self.source.positions
-        positions = np.arange(start, stop) + 1 if positions is None else positions[start:stop]
-        columns = {name: cells[start:stop] for name, cells in self.columns.items()}
-        return Sheet(stop - start, columns, replace(self.source, positions=positions))
+        kept = (
+            np.arange(*rows.indices(self.count))
+            if isinstance(rows, slice)
+            else np.flatnonzero(rows)
+        )
+        positions = kept + 1 if positions is None else positions[rows]
+        columns = {name: cells[rows] for name, cells in self.columns.items()}
+        return Sheet(len(kept), columns, replace(self.source, positions=positions))
 
     def cells(self, name: str) -> Cells:
         """An absent column is missing throughout."""

@@ -111,7 +111,15 @@ class State:
         return sum(each.nbytes for each in list(self.matrices.values())) + names * _BYTES_PER_NAME
 
     def whole(self) -> Delta:
-        return self.since(State())
+        """Learning waits only while it is copied."""
+        with self._lock:
+            matrices = {name: matrix.copy() for name, matrix in self.matrices.items()}
+            names = {register: names.copy() for register, names in self.names.items()}
+        rows = {}
+        for name, matrix in matrices.items():
+            written = np.flatnonzero(matrix.any(axis=1))
+            rows[name] = written, matrix if len(written) == len(matrix) else matrix[written]
+        return Delta(rows, names)
 
     def since(self, earlier: "State") -> Delta:
         """The delta that turns `earlier` into this state."""

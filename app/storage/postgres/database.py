@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from psycopg.pq import TransactionStatus
-from sqlalchemy import Connection, create_engine, event
+from sqlalchemy import Connection, Integer, create_engine, event
 from sqlalchemy.exc import DisconnectionError
 
 from app.errors import Unavailable
@@ -56,6 +56,8 @@ class Postgres(Database):
             use_native_hstore=False,
             hide_parameters=True,
         )
+        # Otherwise each integer parameter is cast to 32 bits.
+        self._engine.dialect.colspecs = {**self._engine.dialect.colspecs, Integer: Integer}
         event.listen(self._engine, "checkout", self._replace_if_stale)
 
     @contextmanager

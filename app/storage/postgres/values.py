@@ -9,19 +9,13 @@ from psycopg.abc import Buffer
 from psycopg.adapt import AdaptersMap, Dumper, Loader
 from psycopg.pq import Format
 from psycopg.types.json import set_json_dumps, set_json_loads
-from sqlalchemy import Integer
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.schema import CreateColumn
 
 from app.storage.encoding import to_json
 
-_COLUMN_TYPES = {"SERIAL": "BIGSERIAL", "VARCHAR": 'VARCHAR COLLATE "C"'}
+_COLUMN_TYPES = {"INTEGER": "BIGINT", "SERIAL": "BIGSERIAL", "VARCHAR": 'VARCHAR COLLATE "C"'}
 _ESCAPED = re.compile("\x01(.)")
-
-
-@compiles(Integer, "postgresql")
-def _integer(*_: Any, **__: Any) -> str:
-    return "BIGINT"
 
 
 @compiles(CreateColumn, "postgresql")
