@@ -13,6 +13,7 @@ from app.ml.trees.bins import Bins
 ENTRY = np.dtype([("weight", np.float64), ("amount", np.float64), ("channel", np.uint64)])
 _CACHED_CELLS = 2**20
 _DENSE_NODE = 20
+_ABREAST = 4
 _ROWS_FETCHED = 64
 _CODES_PER_LINE = 32
 
@@ -57,17 +58,14 @@ def accumulate(
     offsets[0] = 0
     for place in range(len(inputs)):
         offsets[place + 1] = offsets[place] + starts[inputs[place] + 1] - starts[inputs[place]]
-    if by_row.size > _CACHED_CELLS and _DENSE_NODE * len(rows) > len(by_row):
-        for place in range(len(inputs)):
-            codes, own = bins.by_input[inputs[place]], cells[offsets[place] * stride :]
-            for position in range(len(rows)):
-                cell, entry = codes[rows[position]] * stride, entries[position]
-                own[cell] += entry["weight"]
-                own[cell + entry["channel"]] += entry["amount"]
+    if by_row.size <= _CACHED_CELLS or _DENSE_NODE * len(rows) > len(by_row):
+        for place in range(0, len(inputs), _ABREAST):
+            some = inputs[place : place + _ABREAST]
+            _add_abreast(cells, stride, bins.by_input, some, offsets[place:], rows, entries)
         return 0
     fetched = 0
     for position in range(len(rows)):
-        if position % _ROWS_FETCHED == 0 and by_row.size > _CACHED_CELLS:
+        if position % _ROWS_FETCHED == 0:
             for ahead in range(position, min(position + _ROWS_FETCHED, len(rows))):
                 index, last = 0, by_row.shape[1] - 1
                 while index < last + _CODES_PER_LINE:
@@ -80,3 +78,28 @@ def accumulate(
             cells[cell] += weight
             cells[cell + channel] += amount
     return fetched
+
+
+@kernel
+def _add_abreast(
+    cells: Vector,
+    stride: int,
+    codes: Array,
+    inputs: Array,
+    offsets: Array,
+    rows: Array,
+    entries: Array,
+) -> None:
+    """Up to four inputs at once. Their cells are all found first, so no sum waits for another."""
+    last = len(inputs) - 1
+    a, b, c, d = inputs[0], inputs[min(1, last)], inputs[min(2, last)], inputs[last]
+    firsts = offsets[0], offsets[min(1, last)], offsets[min(2, last)], offsets[last]
+    for position in range(len(rows)):
+        row, entry = rows[position], entries[position]
+        weight, amount, channel = entry["weight"], entry["amount"], entry["channel"]
+        found = codes[a, row], codes[b, row], codes[c, row], codes[d, row]
+        for lane in range(_ABREAST):
+            if lane <= last:
+                cell = (firsts[lane] + found[lane]) * stride
+                cells[cell] += weight
+                cells[cell + channel] += amount

@@ -103,7 +103,16 @@ def search(
                     order[position] = order[position - 1]
                 order[0] = missing
             score, taken, weight = _best_prefix(
-                cells, order, count, missing_first, totals, lightest, limits.l2, present, running
+                cells,
+                order,
+                count,
+                missing_first,
+                totals,
+                lightest,
+                limits.l2,
+                present,
+                running,
+                best,
             )
             if score > best:
                 best = score
@@ -186,9 +195,10 @@ def _best_prefix(
     l2: float,
     present: Array,
     running: Vector,
+    best: float,
 ) -> tuple[float, int, float]:
-    """The best score, the number of bins that go left for it (over `skipped`), and their weight."""
-    best, best_taken, best_weight = -1.0, 0, 0.0
+    """A score above `best`, how many bins go left for it (over `skipped`), and their weight."""
+    best_taken, best_weight = 0, 0.0
     # The first two channels stay in registers.
     weight, amount, all_weight, all_amount = 0.0, 0.0, totals[0], totals[1]
     for other in range(len(present)):
@@ -204,10 +214,10 @@ def _best_prefix(
             running[other] = part
             left += part * part
             right += (totals[channel] - part) * (totals[channel] - part)
-        if all_weight - weight < lightest:
-            break
-        if weight >= lightest and position >= skipped:
-            score = left / (weight + l2) + right / (all_weight - weight + l2)
-            if score > best:
+        below, above = weight + l2, all_weight - weight + l2
+        # Few pass this test, which spares the rest two divisions.
+        if left * above + right * below > best * (below * above):
+            score, lighter = left / below + right / above, min(weight, all_weight - weight)
+            if score > best and lighter >= lightest and position >= skipped:
                 best, best_taken, best_weight = score, position + 1, weight
     return best, best_taken, best_weight
