@@ -4,7 +4,7 @@ import hashlib
 import os
 import threading
 from collections.abc import Callable
-from functools import cache, cached_property, update_wrapper
+from functools import cache, cached_property, partial, update_wrapper
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar, cast
@@ -44,7 +44,7 @@ class _Kernel:
         root = os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("fitserve")
         with _cache_folder_lock:
             numba.config.CACHE_DIR = str(Path(root, hashlib.sha256(sources).hexdigest()[:16]))
-            return numba.njit(
+            compiled = numba.njit(
                 self.function,
                 cache=True,
                 nogil=True,
@@ -52,12 +52,23 @@ class _Kernel:
                 error_model="numpy",
                 fastmath=_REORDERED_ARITHMETIC if self.reorder else False,
             )
+        compiled._cache.load_overload = partial(_load_checked, compiled._cache.load_overload)
+        return compiled
 
     def _source_files(self) -> set[str]:
         code = self.function.__code__
         used = (self.function.__globals__.get(name) for name in code.co_names)
         callees = [each for each in used if isinstance(each, _Kernel) and each is not self]
         return {code.co_filename}.union(*(callee._source_files() for callee in callees))
+
+
+def _load_checked(load: Callable[..., Any], types: tuple[Any, ...], context: Any) -> Any:
+    """Numba numbers its files with no lock, so one may hold another process's code for other types.
+
+    That counts as absent, and is compiled again.
+    """
+    found = load(types, context)
+    return found if found and found.signature.args == types else None
 
 
 @cache
