@@ -74,13 +74,15 @@ def train_reader(
     as_json: AsJson = False,
 ) -> None:
     """Train a reader of text in images, from fonts."""
-    request = {"model": model, "alphabet": alphabet, "seconds": seconds}
+    request: Document = {"model": model, "alphabet": alphabet, "seconds": seconds}
     with connected(as_json) as client, ExitStack() as tidying:
         listed = {"fonts": fonts, "backgrounds": backgrounds, "labelled": labelled}
         for field, paths in listed.items():
             request[field] = [_lend(client, path, tidying) for path in paths or []]
         request["word_list"] = word_list and _lend(client, word_list, tidying)
-        given = {field: value for field, value in request.items() if value not in (None, [])}
+        given = {
+            field: value for field, value in request.items() if value is not None and value != []
+        }
         result = client.run_job("ocr", given | request_of(None, None, fields), "Training")
         report(as_json, result, _training(result))
 

@@ -15,6 +15,7 @@ from app.files.labels import MOST_WORDS, TrueWord, labels_of, read_labels_table
 from app.files.signatures import IMAGE_FORMATS, SIGNATURE_BYTES, format_of
 from app.settings import MEGABYTE
 from app.tables.limits import check_unpacked
+from app.tables.raw import Raw
 
 MOST_IMAGES = 20_000
 MOST_PIXELS_IN_ALL = 2**31
@@ -37,7 +38,7 @@ class Album:
         self._members = {
             _plain_path(member.filename): member
             for member in self._archive.infolist()
-            if not member.is_dir() and not _is_hidden(_plain_path(member.filename))
+            if not member.filename.endswith("/") and not _is_hidden(_plain_path(member.filename))
         }
         check_unpacked(sum(each.file_size for each in self._members.values()), len(content))
         self.notes: list[str] = []
@@ -93,19 +94,19 @@ class Album:
     def _read_labels(self) -> dict[str, list[TrueWord]]:
         labels: dict[str, list[TrueWord]] = {}
         known, words_in_all = set(self.names), 0
-        for table, rows in self._tables():
-            for file, words in rows:
-                labels.setdefault(self._named(file, table, known), []).extend(words)
+        for name, table in self._tables():
+            for file, words in labels_of(table, name):
+                labels.setdefault(self._named(file, name, known), []).extend(words)
                 words_in_all += len(words)
-            if words_in_all > MOST_WORDS:
-                raise TooLarge(f"The zip labels over {MOST_WORDS:,} words. Send it in parts.")
+                if words_in_all > MOST_WORDS:
+                    raise TooLarge(f"The zip labels over {MOST_WORDS:,} words. Send it in parts.")
         if labels and (spare := [name for name in self.names if name not in labels]):
             self.notes.append(
                 f"Left out {counted(len(spare), 'image')} with no label: {quoted(spare, 3)}."
             )
         return labels
 
-    def _tables(self) -> Iterator[tuple[str, list[tuple[str, list[TrueWord]]]]]:
+    def _tables(self) -> Iterator[tuple[str, Raw]]:
         others = sorted(self._members.keys() - set(self.names))
         if len(others) > _MOST_OTHER_FILES:
             raise InvalidInput(
@@ -119,7 +120,7 @@ class Album:
             except InvalidInput as error:
                 faults[name] = error.detail
             else:
-                yield name, labels_of(table, name)
+                yield name, table
         if faults and len(faults) == len(others):
             name = max(faults, key=lambda name: "label" in name.lower())
             raise InvalidInput(

@@ -1,5 +1,6 @@
 """A table that says what text is in which image, and where."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -101,7 +102,7 @@ class _Row(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     file: str = Field(validation_alias=AliasChoices(*_FILE_COLUMNS))
-    words: Annotated[list[TrueWord], BeforeValidator(_unquoted)]
+    words: Annotated[list[TrueWord], Field(max_length=MOST_WORDS), BeforeValidator(_unquoted)]
 
 
 def read_labels_table(content: bytes, name: str) -> Raw:
@@ -116,13 +117,12 @@ def read_labels_table(content: bytes, name: str) -> Raw:
     return raw
 
 
-def labels_of(raw: Raw, name: str) -> list[tuple[str, list[TrueWord]]]:
+def labels_of(raw: Raw, name: str) -> Iterator[tuple[str, list[TrueWord]]]:
     """Each row's image and words."""
     if raw.rows > MOST_WORDS:
         raise TooLarge(f'"{name}" has over {MOST_WORDS:,} rows. Send the images in several zips.')
     keys = (each.strip().lower() for each in raw.names or [])
     columns = {key: cells for key, cells in zip(keys, raw.columns, strict=True) if key in _KNOWN}
-    labels = []
     for at in range(raw.rows):
         cells = {key: _cell(column, at) for key, column in columns.items()}
         try:
@@ -130,14 +130,13 @@ def labels_of(raw: Raw, name: str) -> list[tuple[str, list[TrueWord]]]:
         except ValidationError as error:
             faults = describe_faults(error.errors())
             raise InvalidInput(f'{raw.origin.place(at)} of "{name}": {faults}') from None
-        labels.append((row.file, row.words))
-    return labels
+        yield row.file, row.words
 
 
 def _cell(cells: Cells, row: int) -> Any:
     if not is_vectors(cells):
         return cell_at(cells, row)
-    numbers = dense(cells[row : row + 1])[0]  # type: ignore[arg-type]
+    numbers = dense(cells[row : row + 1])[0]
     return None if np.isnan(numbers).all() else numbers.tolist()
 
 

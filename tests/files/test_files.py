@@ -3,12 +3,17 @@ import json
 import struct
 import zipfile
 import zlib
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from app.errors import InvalidInput, TooLarge
 from app.files.albums import Album
+from app.files.kinds import inspect
 from benchmarks.fonts import dot_matrix
 from tests.support.images import encoded, upload_file, zipped
 from tests.support.service import fresh_name, ok, refusal
@@ -76,6 +81,7 @@ REFUSED = {
     '"sent" is a damaged PNG': PNG[:60],
     "zip is damaged": labelled("file,text\na.png,7")[:-30],
     'holds only "font.ttf"': zipped({"font.ttf": dot_matrix()}),
+    "holds nothing": zipped({zipfile.ZipInfo(""): PNG}),
     "unusual compression": zipped({"a.png": PNG}, zipfile.ZIP_BZIP2),
     '"b.png" is a damaged PNG': zipped({"a.png": PNG, "b.png": PNG[:60]}),
     'no column "file"': labelled("picture,text\na.png,7"),
@@ -95,6 +101,7 @@ def test_a_wrong_file_is_refused_by_name(api, expected):
     assert expected in refusal(api.post("/v1/files?name=sent", content=REFUSED[expected]))
 
 
+CROWDED_ROW = json.dumps({"file": "a.png", "words": [{"text": "7"}] * 1000}) + "\n"
 PAST_A_LIMIT = {
     "67,108,864 pixels": lambda: claiming(9000, 8000),
     "16,384 on a side": lambda: claiming(20_000, 1),
@@ -105,6 +112,7 @@ PAST_A_LIMIT = {
     "over 64 MB": lambda: zipped({"a.png": PNG + bytes(2**26)}),
     "over 20,000 files": lambda: zipped({"a.png": PNG}) + b"PK\x01\x02" * 60_001,
     "over 50,000 rows": lambda: labelled("file,text\n" + "a.png,7\n" * 50_001),
+    "over 50,000 words": lambda: zipped({"a.png": PNG, "labels.jsonl": CROWDED_ROW * 51}),
     "at most 8 MB": lambda: b"word\n" * 2**21,
     "font of over 32 MB": lambda: dot_matrix() + bytes(2**25),
 }
@@ -113,6 +121,14 @@ PAST_A_LIMIT = {
 @pytest.mark.parametrize("expected", PAST_A_LIMIT)
 def test_what_is_past_a_limit_is_refused(api, expected):
     assert expected in refusal(api.post("/v1/files", content=PAST_A_LIMIT[expected]()), 413)
+
+
+@given(st.sampled_from([dot_matrix(), labelled("file,text\na.png,7")]), st.data())
+def test_a_damaged_font_or_zip_is_taken_or_refused(content, data):
+    at = data.draw(st.integers(4, len(content)))
+    damaged = content[:at] + data.draw(st.binary(min_size=4, max_size=4)) + content[at + 4 :]
+    with suppress(InvalidInput, TooLarge):
+        assert inspect(damaged, "it")["kind"] in ("font", "images", "labelled_images")
 
 
 def as_excel(table):

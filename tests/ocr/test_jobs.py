@@ -108,6 +108,7 @@ def test_training_that_cannot_work_is_refused_at_once(api, files):
     assert "over 500 photos" in refused(413, backgrounds=[files["many photos"]])
     assert "€" in refused(fonts=[files["font"]], alphabet="12€")
     assert "alphabet" in refused(alphabet=" ")
+    assert "invisible" in refused(alphabet="12\u200b")
     assert "No listed word" in refused(alphabet="012", word_list=files["words"])
     assert "FITSERVE_JOB_SECONDS" in refused(seconds=4000)
     assert '"seconds"' in refused(seconds=0)

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from pydantic import Field
+from pydantic import Field, field_validator
 from sqlalchemy import Connection, Row
 
 from app.arrays import Array
@@ -63,6 +63,13 @@ class OcrRequest(JobRequest):
         "exactly.",
     )
     seed: int = Field(0, ge=0, lt=2**32)
+
+    @field_validator("alphabet")
+    @classmethod
+    def _visible(cls, alphabet: str) -> str:
+        if not "".join(alphabet.split()).isprintable():
+            raise ValueError("It holds a control or invisible character. Type it afresh")
+        return alphabet
 
     def check(self, inputs: Inputs) -> None:
         if self.seconds >= (limit := inputs.store.settings.job_seconds) and not self.rounds:
