@@ -4,9 +4,11 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
+from app.cluster.choice import view_of
 from app.datasets import service as datasets
+from app.errors import Conflict
 from app.ml.estimator import Options
 from app.ml.model import Predictor
 from app.ml.run import Run
@@ -14,10 +16,13 @@ from app.ml.training.examples import Source
 from app.models import service as models
 from app.models.references import Version, by_id, resolve
 from app.online.journal import scorer
+from app.storage.schema import metadata
 from app.storage.store import Store
 
 # Makes a job's work visible and gives its result, in the transaction that marks its success.
 Commit = Callable[[Connection], dict[str, Any]]
+
+_TABLES = {"dataset": "datasets", "model": "versions", "file": "files"}
 
 
 class Inputs:
@@ -26,14 +31,16 @@ class Inputs:
     def __init__(self, store: Store, pinned: dict[str, str] | None = None) -> None:
         self.store = store
         self.pinned = dict(pinned or {})
+        self._checking = pinned is None
         self._opened: dict[str, Source] = {}
 
     def dataset(self, reference: str) -> Source:
         key = f"dataset:{reference}"
         if key not in self._opened:
-            row, table = datasets.load(self.store, self.pinned.get(key, reference))
-            self.pinned[key] = row.id
-            self._opened[key] = Source(row.name, table, row.id)
+            with self.store.database.read() as connection:
+                row = datasets.find(connection, self.pinned.get(key, reference))
+            self.pinned[key], view = row.id, view_of(self.store, row.blob, self._checking)
+            self._opened[key] = Source(row.name, view, row.id)
         return self._opened[key]
 
     def version(self, reference: str) -> Version:
@@ -46,8 +53,16 @@ class Inputs:
         """A live version is taken as it stands, and reads those of its columns that are there."""
         version = self.version(reference)
         if version.online:
-            return scorer(self.store, version, self.dataset(dataset).table.schema)
+            return scorer(self.store, version, self.dataset(dataset).schema)
         return models.load(self.store, version)
+
+    def confirm(self, connection: Connection) -> None:
+        """In the transaction that queues the job, after which none of them can be deleted."""
+        for key, pinned in self.pinned.items():
+            kind, _, reference = key.partition(":")
+            ids = metadata.tables[_TABLES[kind]].c.id
+            if not connection.scalar(select(ids).where(ids == pinned)):
+                raise Conflict(f'The {kind} "{reference}" has just been deleted. Choose another.')
 
     def names_of(self, reference: str) -> dict[str, Any]:
         version = self.version(reference)

@@ -1,28 +1,45 @@
-"""A model's answers for a whole table, as columns."""
+"""A model's answers for a whole dataset, as columns."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from app.arrays import Array
 from app.ml.estimator import Prediction
-from app.ml.model import Predictor
+from app.ml.examples import Examples, Stretch
+from app.ml.model import FittedModel, Predictor
 from app.ml.run import Run
+from app.tables.combine import table_of
 from app.tables.table import Column, Table
 
-_ROWS_BETWEEN_REPORTS = 200_000
+_STRETCHES_PER_THREAD = 2
 
 
-def predicted_columns(
-    model: Predictor, table: Table, run: Run, name: str = "prediction"
-) -> Iterator[tuple[Column, Array]]:
-    """The prediction under `name`, then any probabilities or scores."""
-    parts = []
-    for start in range(0, table.rows, _ROWS_BETWEEN_REPORTS):
-        run.report(start / table.rows)
-        rows = np.arange(start, min(start + _ROWS_BETWEEN_REPORTS, table.rows))
-        parts.append(model.predict(table.take(rows)))
-    prediction = Prediction.joined(parts)
+def answers(
+    model: Predictor, examples: Examples, run: Run, name: str = "prediction", width: float = 0
+) -> Iterator[tuple[Stretch, Table]]:
+    """For each stretch in turn: the prediction under `name`, then any probabilities or scores.
+
+    `width` is how many cells the caller will hold for each row.
+    """
+    width += len(model.target.classes)
+    width += model.plan.cells_per_row if isinstance(model, FittedModel) else 0
+    stretches, compute = examples.stretches(width), examples.compute
+    size = _STRETCHES_PER_THREAD * compute.threads
+    for done in range(0, len(stretches), size):
+        run.report(done / len(stretches))
+        wave = stretches[done : done + size]
+        yield from zip(wave, compute.each(partial(_answer, model, name), wave), strict=True)
+
+
+def _answer(model: Predictor, name: str, stretch: Stretch) -> Table:
+    table, rows = stretch.features()
+    prediction = model.predict(table if len(rows) == table.rows else table.take(rows))
+    return table_of(list(_columns(model, name, prediction)))
+
+
+def _columns(model: Predictor, name: str, prediction: Prediction) -> Iterator[tuple[Column, Array]]:
     values = prediction.values.astype(np.float64)
     yield _column(model, name, values), values
     if prediction.probabilities is not None:

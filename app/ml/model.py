@@ -16,7 +16,7 @@ from app.ml.registry import ALGORITHMS
 from app.ml.stored import Stored, load
 from app.ml.threads import parallel
 from app.tables.rows import from_rows
-from app.tables.table import Column, Schema, Table
+from app.tables.table import Column, Label, Schema, Table
 
 E = TypeVar("E", bound=Estimator[Any])
 
@@ -80,7 +80,7 @@ class FittedModel(Stored, Generic[E]):
             answer["scores"] = prediction.scores
         if explain or self._has_details:
             answer |= self._details(table, explain)
-        answer["notes"] = unseen_notes(table)
+        answer["notes"] = [*table.notes, *unseen_notes(table.unseen)]
         return answer
 
     def labels(self, prediction: Prediction) -> Array | list[Any]:
@@ -142,10 +142,9 @@ def flat_positions(offered: Schema, used: Schema) -> Mask:
     return np.repeat(kept, [column.width or 1 for column in offered.columns])
 
 
-def unseen_notes(table: Table) -> list[str]:
-    unseen = [
+def unseen_notes(unseen: dict[str, list[Label]]) -> list[str]:
+    return [
         f'"{name}" has values that training did not see: {quoted(values, 5)}.'
-        for name, values in table.unseen.items()
+        for name, values in unseen.items()
         if values
-    ]
-    return [*table.notes, *unseen[:_MOST_UNSEEN_NOTES]]
+    ][:_MOST_UNSEEN_NOTES]

@@ -108,8 +108,8 @@ def test_one_row_agrees_with_a_batch_and_changes_nothing(name, task):
 def test_shards_stay_untouched_and_need_no_state(name, task):
     problem = problem_for(name, task, rows=4500)
     examples, model = problem.examples, fit(problem)
-    inputs = (examples.table, examples.rows, model.plan, model.target, examples.y, examples.weights)
-    data = replace(prepared_data(*inputs, training=True, seed=0), side_tables=problem.side_tables)
+    data = prepared_data(examples, model.plan, model.target, keep=True, seed=0)
+    data = replace(data, side_tables=problem.side_tables)
     before, estimator = data.collect(), type(model.estimator)
     assert len(data.shards) > 1
 

@@ -7,13 +7,17 @@ import numpy as np
 
 from app.arrays import dense
 from app.ml.estimator import Needs
+from app.ml.examples import Examples, Reading
 from app.ml.prepare.plan import Plan, fit_plan
 from app.ml.prepare.settings import PrepareSettings
 from app.ml.run import Run
 from app.ml.stored import dump, load
+from app.ml.views import View
+from app.tables.combine import table_of
 from app.tables.options import ReadOptions
 from app.tables.read import read_table
 from app.tables.rows import from_rows
+from app.tables.table import Column
 
 
 def table_with(types=None, **columns):
@@ -23,13 +27,23 @@ def table_with(types=None, **columns):
     return read_table(json.dumps(rows, default=lambda each: each.item()).encode(), options).table
 
 
+def view_of(numbers):
+    column = Column(name="numbers", type="number")
+    return None if numbers is None else View.of(table_of([(column, np.asarray(numbers))]))
+
+
+def examples_of(table, y=None, weights=None):
+    return Examples.of(Reading(View.of(table), view_of(y), view_of(weights)))
+
+
 class Prepared:
     """A plan that has been stored and loaded, its notes, and the matrix of its table."""
 
     def __init__(self, table, needs=None, rows=None, weights=None, **settings):
         run = Run()
-        rows = np.arange(table.rows) if rows is None else np.asarray(rows)
-        plan = fit_plan(table, rows, PrepareSettings(**settings), needs or Needs(), run, weights)
+        examples = examples_of(table, weights=weights)
+        examples = examples if rows is None else examples.only(np.asarray(rows))
+        plan = fit_plan(examples, PrepareSettings(**settings), needs or Needs(), run)
         self.plan = load(Plan, dump(plan))
         self.table, self.notes, self.names = table, " ".join(run.notes), plan.features.names
 

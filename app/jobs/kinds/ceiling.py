@@ -4,14 +4,15 @@ from pydantic import Field
 
 from app.errors import InvalidInput
 from app.jobs.contract import Commit, Inputs, JobRequest
-from app.ml.batch import predicted_columns
+from app.ml.batch import answers
 from app.ml.diagnosis.ceiling import ceiling_analysis
-from app.ml.evaluate.outcome import Outcome
+from app.ml.evaluate.outcome import score
+from app.ml.examples import Examples, Reading
 from app.ml.model import Predictor
 from app.ml.run import Run
 from app.ml.training.examples import Source, read_examples
-from app.tables.combine import table_of, with_columns
-from app.tables.conform import conform
+from app.ml.views import View
+from app.tables.combine import stacked, with_columns
 
 
 class CeilingRequest(JobRequest):
@@ -47,20 +48,19 @@ class CeilingRequest(JobRequest):
         *earlier, last = self._models(inputs)
         metric = "accuracy" if last.target.classes else "r2"
 
-        def score(perfect: int) -> float:
+        def score_with(perfect: int) -> float:
             if perfect == len(self.stages):
                 return 1.0
             part, table = run.part(perfect / len(self.stages), 1), source.table
             for model in earlier[perfect:]:
-                features = conform(table, model.schema)
-                column, values = next(
-                    predicted_columns(model, features, part, str(model.target.name))
-                )
-                table = with_columns(table, table_of([(column, values)]))
+                features = Examples.of(Reading(View.of(table).seen_as(model.schema)))
+                name = str(model.target.name)
+                parts = [each.select([name]) for _, each in answers(model, features, part, name)]
+                table = with_columns(table, stacked(parts))
             examples = read_examples(
                 Source(source.name, table), last.schema, last.target_column, None, run
             )
-            return float(Outcome.of_any(last, examples).metrics()[metric])
+            return float(score(last, examples).metrics()[metric])
 
-        result = {"metric": metric} | ceiling_analysis(self.stages, score)
+        result = {"metric": metric} | ceiling_analysis(self.stages, score_with)
         return lambda connection: result | {"notes": run.notes}

@@ -9,6 +9,7 @@ from app.jobs.kinds.train import TrainRequest
 from app.ml.diagnosis.diagnose import check_diagnosable, diagnose
 from app.ml.run import Run
 from app.ml.training.problem import Problem
+from app.models.readers import refuse_reader
 from app.models.service import document_of
 
 
@@ -36,6 +37,7 @@ class DiagnoseRequest(JobRequest):
 
     def _pose(self, inputs: Inputs, run: Run) -> tuple[TrainRequest, Problem]:
         version = inputs.version(self.model)
+        refuse_reader(version)
         with inputs.store.database.read() as connection:
             document = document_of(connection, version)
         if version.online or not document.get("training_request"):

@@ -1,13 +1,16 @@
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from pydantic import Field
 
+from app.cluster.choice import on_this_machine
 from app.jobs.contract import Commit, Inputs, JobRequest
 from app.ml.evaluate.importance import permutation_importance
-from app.ml.evaluate.outcome import Outcome
+from app.ml.evaluate.outcome import score
+from app.ml.examples import Examples
 from app.ml.model import Predictor
 from app.ml.run import Run
-from app.ml.training.examples import Examples, read_examples
+from app.ml.training.examples import read_examples
 
 _MOST_FEATURES_BY_DEFAULT = 200
 
@@ -36,7 +39,7 @@ class EvaluateRequest(JobRequest):
         model = inputs.model(self.model, self.dataset)
         examples = self._examples(model, inputs, run)
         result = inputs.names_of(self.model) | {"notes": run.notes}
-        result["metrics"] = Outcome.of_any(model, examples).metrics()
+        result["metrics"] = score(model, examples).metrics()
         if self.importance is None and len(model.schema.columns) > _MOST_FEATURES_BY_DEFAULT:
             run.note('With so many features, importances are slow. Ask with "importance": true.')
         elif self.importance is not False:
@@ -45,4 +48,5 @@ class EvaluateRequest(JobRequest):
 
     def _examples(self, model: Predictor, inputs: Inputs, run: Run) -> Examples:
         source = inputs.dataset(self.dataset)
-        return read_examples(source, model.schema, model.target_column, self.weights, run)
+        examples = read_examples(source, model.schema, model.target_column, self.weights, run)
+        return replace(examples, compute=on_this_machine(inputs.store.settings, source.view))

@@ -7,10 +7,11 @@ from app.jobs.kinds.train import TrainRequest
 from app.ml.run import Run
 from app.ml.training.problem import Problem
 from app.ml.training.train import Trained
-from app.ml.training.validation import check_validation
 from app.ml.tuning.grid import MOST_TRIALS, Grid
 from app.ml.tuning.scores import Metric
 from app.ml.tuning.search import Search
+
+_USUAL_TRIALS = 10
 
 
 class SearchRequest(TrainRequest):
@@ -49,9 +50,11 @@ class SearchRequest(TrainRequest):
 
     def check(self, inputs: Inputs) -> None:
         run = Run(self.seed)
-        problem = self.pose(inputs, run)
-        check_validation(problem, run)
-        Search.plan(problem, self.grid, self.trials, self.metric, run)
+        Search.plan(self.checked_problem(inputs, run), self.grid, self.trials, self.metric, run)
+
+    def cells_to_spread(self, problem: Problem) -> float:
+        """Trials can be shared out whatever the algorithm."""
+        return problem.cells * (self.trials or _USUAL_TRIALS)
 
     def train(self, problem: Problem, run: Run) -> Trained:
         return Search.plan(problem, self.grid, self.trials, self.metric, run).run(run)

@@ -1,14 +1,17 @@
 from dataclasses import replace
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field
 from sqlalchemy import Connection
 
+from app.cluster.choice import Wanted, check_cluster, computing
+from app.errors import InvalidInput
 from app.jobs.contract import Commit, Inputs, JobRequest
 from app.jobs.kinds.train_examples import TRAINING_EXAMPLES
 from app.ml.run import Run
 from app.ml.stored import dump
 from app.ml.training.problem import Problem
+from app.ml.training.reach import leaves_solver_open, spreads, why_not_spread
 from app.ml.training.recipe import ByDataset, Recipe, changed, given
 from app.ml.training.train import Trained, train
 from app.ml.training.validation import check_validation
@@ -30,31 +33,44 @@ class TrainRequest(Recipe, JobRequest):
 
     dataset: str = Field(description="An id, or a name for its newest upload.")
     model: ModelName = Field(description="A new name, or an existing one to add a version to.")
-    compute: Literal["auto", "local", "cluster"] = Field("auto", description="Where to train.")
-
-    @field_validator("compute")
-    @classmethod
-    def _available(cls, compute: str) -> str:
-        if compute == "cluster":
-            raise ValueError('This service has no cluster. Use "local" or "auto"')
-        return compute
+    compute: Wanted = Field(
+        "auto",
+        description="Where to train. `auto` uses a cluster, if there is one, for large jobs.",
+    )
 
     def pose(self, inputs: Inputs, run: Run) -> Problem:
-        return Problem.pose(
-            self, inputs.dataset(self.dataset), inputs.dataset, run
-        ).with_useful_features(run)
+        source = inputs.dataset(self.dataset)
+        problem = Problem.pose(self, source, inputs.dataset, run).with_useful_features(run)
+        if self.compute == "cluster" and leaves_solver_open(problem.params):
+            run.note('On a cluster the network\'s solver is "lbfgs".')
+            return problem.varied({"algorithm.solver": "lbfgs"})
+        return problem
 
     def check(self, inputs: Inputs) -> None:
         run = Run(self.seed)
-        problem = self.pose(inputs, run)
-        check_validation(problem, run)
+        problem = self.checked_problem(inputs, run)
+        if self.compute == "cluster" and not spreads(problem.params):
+            raise InvalidInput(why_not_spread(problem.params))
         problem.params.check_names(
             problem.target, lambda: problem.plan(problem.examples, run).features
         )
 
+    def checked_problem(self, inputs: Inputs, run: Run) -> Problem:
+        if self.compute == "cluster":
+            check_cluster(inputs.store.settings)
+        problem = self.pose(inputs, run)
+        check_validation(problem, run)
+        return problem
+
+    def cells_to_spread(self, problem: Problem) -> float:
+        return problem.cells if spreads(problem.params) else 0
+
     def run(self, inputs: Inputs, run: Run) -> Commit:
         run = replace(run, seed=self.seed)
-        trained = self.train(self.pose(inputs, run), run)
+        problem = self.pose(inputs, run)
+        view, cells = problem.source.view, self.cells_to_spread(problem)
+        with computing(inputs.store, self.compute, view, cells, run) as compute:
+            trained = self.train(problem.on(compute), run)
         return self._store(trained, inputs, run)
 
     def train(self, problem: Problem, run: Run) -> Trained:
@@ -87,6 +103,8 @@ class TrainRequest(Recipe, JobRequest):
     def request_for(self, problem: Problem) -> dict[str, Any]:
         """The plain training request that fits this variant of the problem."""
         own = {key: value for key, value in given(self).items() if key in TrainRequest.model_fields}
+        if self.compute == "cluster" and not spreads(problem.params):
+            del own["compute"]
         return changed(own, problem.changes | {"algorithm": given(problem.params)})
 
     def _pinned(self, inputs: Inputs) -> Self:
@@ -100,7 +118,7 @@ class TrainRequest(Recipe, JobRequest):
 
     def _document(self, trained: Trained, inputs: Inputs, run: Run) -> dict[str, Any]:
         problem, target, used = trained.problem, trained.model.target, trained.model.schema.by_name
-        columns = problem.source.table.schema.names
+        columns = problem.source.schema.names
         return {
             "algorithm": problem.params.model_dump(mode="json"),
             "task": target.task,
@@ -116,9 +134,9 @@ class TrainRequest(Recipe, JobRequest):
             "classes": target.classes or None,
             "positive": None if target.singled_out is None else target.classes[target.positive],
             "validation": trained.validation.model_dump(mode="json", exclude_none=True),
-            "compute": "local",
+            "compute": problem.compute.name,
             "metrics": trained.metrics,
-            "examples_seen": len(problem.examples.rows),
+            "examples_seen": problem.examples.count,
             "notes": run.notes,
             "request": given(self),
             "training_request": self._pinned(inputs).request_for(problem),

@@ -1,6 +1,6 @@
 """Anomaly detection: fit a Gaussian to the normal rows, and flag rows of low density."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from app.errors import InvalidInput
 from app.ml.caches import cache_sized
 from app.ml.data import Block, Data
 from app.ml.estimator import Estimator, Needs, Params, Prediction, Shape
+from app.ml.evaluate.distribution import MOST_EXACT_ROWS, Distribution
 from app.ml.evaluate.splits import inner_folds
 from app.ml.gaussian import FEW_ROWS_PER_FEATURE, Gaussian, variances_of
 from app.ml.legend import Legend
@@ -98,7 +99,7 @@ class GaussianAnomaly(Estimator[GaussianAnomalyParams]):
 
     @classmethod
     def fit(cls, data: Data, params: GaussianAnomalyParams, run: Run) -> Self:
-        anomalous = data.y == data.legend.target.positive
+        anomalous = _anomalous(data)
         _require_rows(int(np.count_nonzero(~anomalous)))
         normal = data.subset(~anomalous) if anomalous.any() else data
         count, mean, covariance = _statistics(normal, params)
@@ -152,8 +153,7 @@ class GaussianAnomaly(Estimator[GaussianAnomalyParams]):
         return summary
 
     def metrics(self, data: Data, held_out: bool) -> dict[str, Any]:
-        scores = self.density.log_peak - _distances(data, self.density) / 2
-        return {"flagged_share": float(np.average(scores < self.log_epsilon, weights=data.weights))}
+        return {"flagged_share": data.sum(_flagged_weight, self) / data.totals.weight}
 
 
 @dataclass(frozen=True)
@@ -178,32 +178,26 @@ class _Thresholds:
                 "rows. Set anomaly_share to the share that you expect."
             )
         if self.normal.count < FEW_ROWS_PER_FEATURE * self.normal.width:
-            return _limit_for_share(*self._held_out(), share), {}
-        distances = _distances(self.normal, self.density)
-        return _limit_for_share(distances, self.normal.weights, share), {}
+            return _limit_for_share(self._held_out(), share), {}
+        return _limit_for_share(_distances(self.normal, self.density), share), {}
 
-    def _from_validation(self) -> tuple[Vector, Vector, Mask] | None:
-        validation, positive = self.data.validation, self.data.legend.target.positive
-        if validation is None or not (validation.y == positive).any():
+    def _from_validation(self) -> tuple[Distribution, Distribution] | None:
+        """The distances of the anomalies, and of the normal rows."""
+        validation = self.data.validation
+        if validation is None or not (anomalous := _anomalous(validation)).any():
             return None
-        labelled = ~np.isnan(validation.y)
-        distances = _distances(validation, self.density)[labelled]
-        return distances, validation.weights[labelled], validation.y[labelled] == positive
+        normal = validation.per_row(lambda block: ~np.isnan(block.y)) & ~anomalous
+        found = [_distances(validation.subset(each), self.density) for each in (anomalous, normal)]
+        return found[0], found[1]
 
-    def _from_training(self) -> tuple[Vector, Vector, Mask] | None:
+    def _from_training(self) -> tuple[Distribution, Distribution] | None:
         if self.normal is self.data:
             return None
-        anomalies = self.data.subset(self.data.y == self.data.legend.target.positive)
-        distances, weights = self._held_out()
-        return (
-            np.concatenate([_distances(anomalies, self.density), distances]),
-            np.concatenate([anomalies.weights, weights]),
-            np.arange(anomalies.count + len(distances)) < anomalies.count,
-        )
+        return _distances(self.data.subset(_anomalous(self.data)), self.density), self._held_out()
 
-    def _held_out(self) -> tuple[Vector, Vector]:
+    def _held_out(self) -> Distribution:
         """Normal rows' distances from Gaussians fitted without them, weighted to stand for all."""
-        normal, distances, weights = self.normal, [], []
+        normal, parts = self.normal, []
         folds = inner_folds(normal, _FOLDS, self.run.seed)
         used = folds.max() + 1 if normal.count < _ROWS_FOR_ONE_FOLD else 1
         for fold in range(used):
@@ -213,11 +207,19 @@ class _Thresholds:
             own[own == 0] = self.variances[own == 0]
             held = normal.subset(folds == fold)
             density = Gaussian.of(count, mean, covariance, normal.legend.features)
-            distances.append(_distances(held, density))
-            weights.append(held.weights)
+            parts.append(_distances(held, density))
             self.run.report((fold + 1) / used)
-        scored = np.concatenate(weights)
-        return np.concatenate(distances), scored * (normal.weights.sum() / scored.sum())
+        found = Distribution.joined(parts)
+        return replace(found, weights=found.weights * (normal.totals.weight / found.weights.sum()))
+
+
+def _anomalous(data: Data) -> Mask:
+    return data.per_row(lambda block: block.y == data.legend.target.positive)
+
+
+def _flagged_weight(block: Block, model: GaussianAnomaly) -> float:
+    scores = model.density.log_peak - _block_distances(block, model.density) / 2
+    return float(block.weights @ (scores < model.log_epsilon))
 
 
 def _require_rows(count: int) -> None:
@@ -239,8 +241,12 @@ def _statistics(data: Data, params: GaussianAnomalyParams) -> tuple[int, Vector,
     return data.count, mean, covariance
 
 
-def _distances(data: Data, density: Gaussian) -> Vector:
-    return np.concatenate(list(data.map(_block_distances, density)))
+def _distances(data: Data, density: Gaussian) -> Distribution:
+    return Distribution.joined(list(data.map(_outlined, density, data.count <= MOST_EXACT_ROWS)))
+
+
+def _outlined(block: Block, density: Gaussian, exact: bool) -> Distribution:
+    return Distribution.of(_block_distances(block, density), block.weights, exact)
 
 
 def _block_distances(block: Block, density: Gaussian) -> Vector:
@@ -248,8 +254,9 @@ def _block_distances(block: Block, density: Gaussian) -> Vector:
     return np.concatenate([density.distances(chunk.X) for chunk in chunks])
 
 
-def _limit_for_share(distances: Vector, weights: Vector, share: float) -> float:
+def _limit_for_share(normal: Distribution, share: float) -> float:
     """Just beyond the farthest row that is not among the farthest `share`."""
+    distances, weights = normal.scores, normal.weights
     allowance = share * weights.sum() * (1 + _ROUNDING)
     # Enough of the farthest rows to hold the share, which spares sorting the others.
     count = int(min(len(weights), allowance / weights.min() + 2))
@@ -259,10 +266,11 @@ def _limit_for_share(distances: Vector, weights: Vector, share: float) -> float:
     return float(distances[order[min(flagged, count - 1)]]) * (1 + _CLEARANCE) + _CLEARANCE
 
 
-def _best_by_f1(
-    distances: Vector, weights: Vector, anomalous: Mask
-) -> tuple[float, dict[str, float]]:
+def _best_by_f1(anomalies: Distribution, normal: Distribution) -> tuple[float, dict[str, float]]:
     """Try a cut below every distance, and put the best between the rows on its two sides."""
+    both = Distribution.joined([anomalies, normal])
+    distances, weights = both.scores, both.weights
+    anomalous = np.arange(len(distances)) < len(anomalies.scores)
     levels, level_of = np.unique(np.minimum(distances, np.finfo(float).max), return_inverse=True)
     levels = levels[::-1]
     caught = np.cumsum(np.bincount(level_of, weights * anomalous)[::-1])

@@ -13,7 +13,7 @@ from app.errors import InvalidInput, quoted
 from app.ml.clustering.lloyd import Descent, descend
 from app.ml.clustering.model import DEFAULT_CLUSTERS, Clustering, Nearest, check_cluster_count
 from app.ml.clustering.seeding import coreset, random_starts, sample_size, spread_starts
-from app.ml.data import Data, Shard, shard_slices
+from app.ml.data import Data, shard_slices
 from app.ml.estimator import Params, Prediction, Shape
 from app.ml.legend import Features, Target
 from app.ml.run import Run
@@ -155,8 +155,7 @@ def _contest(data: Data, params: KMeansParams, tolerance: float, run: Run) -> De
         if restarts == 1:  # a lone start spreads its rows over the cores instead
             own = Data.from_arrays(sample.X, None, data.legend.target, weights=sample.weights)
         else:
-            shard = Shard(lambda: sample.X, sample.y, sample.weights, sample.rows)
-            own = Data([shard], data.legend, data.sparse)
+            own = Data.of_block(sample, data.legend)
         return descend(own, start, params.max_iterations, tolerance, trial)
 
     waves = (range(first, min(first + CORES, restarts)) for first in range(0, restarts, CORES))

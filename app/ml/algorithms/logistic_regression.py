@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -9,12 +10,11 @@ from pydantic import ConfigDict, Field
 
 from app.arrays import Design, Vector
 from app.errors import InvalidInput, did_you_mean
-from app.ml.data import Data
+from app.ml.data import Block, Data
 from app.ml.estimator import Prediction, Shape
 from app.ml.legend import Features, Target
 from app.ml.optimize.fitting import PenalizedLinear, fit_each
 from app.ml.optimize.losses import LOGISTIC, SOFTMAX
-from app.ml.optimize.objective import reweighted
 from app.ml.optimize.settings import (
     L1_HELP,
     L2_GRID,
@@ -109,9 +109,12 @@ class LogisticRegression(PenalizedLinear[LogisticRegressionParams]):
 
 
 def by_class_weight(data: Data, class_weight: ClassWeight) -> Data:
-    y, target = data.y.astype(np.intp), data.legend.target
-    totals = np.bincount(y, data.weights, len(target.classes)).astype(np.float64)
-    return reweighted(data, class_factors(class_weight, target, totals)[y])
+    factors = class_factors(class_weight, data.legend.target, data.totals.class_weights)
+    return data.changed(partial(_by_class, factors), shares_matrix=True)
+
+
+def _by_class(factors: Vector, block: Block) -> Block:
+    return block.weighted(factors[block.y.astype(np.intp)])
 
 
 def class_factors(class_weight: ClassWeight, target: Target, totals: Vector) -> Vector:

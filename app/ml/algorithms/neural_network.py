@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import ConfigDict, Field, model_validator
 
 from app.arrays import Design, Vector
-from app.ml.data import Data
+from app.ml.data import Block, Data
 from app.ml.either_task import EitherTaskParams
 from app.ml.estimator import Estimator, Prediction, Shape
 from app.ml.evaluate.splits import inner_folds
@@ -31,6 +31,7 @@ from app.ml.run import Run
 from app.ml.standardise import centre_and_spread
 
 # Fewer rows than this are all needed for learning, and fewer than _TINY say nothing about l2.
+_MOST_TARGETS_MEASURED = 2**21
 _SMALL, _TINY = 100, 20
 _L2, _TINY_L2, _L2_CHOICES = 0.3, 0.001, (3.0, 0.3, 0.03)
 _L2_FOLDS = 3
@@ -174,8 +175,12 @@ class NeuralNetwork(Estimator[NeuralNetworkParams]):
 def _architecture(data: Data, params: NeuralNetworkParams) -> Architecture:
     target = data.legend.target
     loss, outputs, offset, scale = LOGISTIC, 1, 0.0, 1.0
+
+    def some_targets(block: Block) -> Vector:
+        return block.y[:: data.count // _MOST_TARGETS_MEASURED + 1].copy()
+
     if target.task == "regression":
-        loss, (offset, scale) = SQUARED, centre_and_spread(data.y)
+        loss, (offset, scale) = SQUARED, centre_and_spread(data.per_row(some_targets))
     elif not target.binary:
         loss, outputs = SOFTMAX, len(target.classes)
     sizes = [data.width, *params.hidden_layers, outputs]
@@ -255,7 +260,8 @@ def _train_until_overfit(
     """Then go on briefly with all rows, at a fading rate that settles the noise of mini-batches."""
     data = objective.data
     held = inner_folds(data, _HELD_OUT_FOLDS, run.seed) == _HELD_OUT_FOLDS - 1
-    if not (data.weights[held].any() and data.weights[~held].any()):
+    counted = data.per_row(lambda block: block.weights > 0)
+    if not ((counted & held).any() and (counted & ~held).any()):
         run.note("There are too few rows to hold some out, so the network did not stop early.")
         return _train(objective, start, params, run)
     patience = _PATIENCE_ITERATIONS

@@ -67,7 +67,7 @@ class Clustering(Estimator[P]):
         }
 
     def metrics(self, data: Data, held_out: bool) -> dict[str, Any]:
-        return {"distortion": data.sum(_cost, self) / float(data.weights.sum())}
+        return {"distortion": data.sum(_cost, self) / data.totals.weight}
 
 
 def _cost(block: Block, model: Clustering[Any]) -> float:

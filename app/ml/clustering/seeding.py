@@ -5,11 +5,10 @@ small, distant cluster is not missed. Seeds come from greedy k-means++ (Arthur a
 """
 
 import numpy as np
-import scipy
 
 from app.arrays import Integers, dense
 from app.ml.clustering.distances import central, distances_to, squared_lengths
-from app.ml.data import Block, Data
+from app.ml.data import Block, Data, joined
 from app.ml.run import Run
 from app.ml.threads import parallel
 from app.ml.variances import require_measurable
@@ -28,14 +27,7 @@ def sample_size(rows: int, k: int) -> int:
 
 
 def coreset(data: Data, k: int, seed: int) -> Block:
-    parts = list(data.map(_sample, sample_size(data.count, k) / data.count, seed))
-    matrices = [part.X for part in parts]
-    return Block(
-        scipy.sparse.vstack(matrices, format="csr") if data.sparse else np.concatenate(matrices),
-        np.concatenate([part.y for part in parts]),
-        np.concatenate([part.weights for part in parts]),
-        np.concatenate([part.rows for part in parts]),
-    )
+    return joined(list(data.map(_sample, sample_size(data.count, k) / data.count, seed)))
 
 
 def _sample(block: Block, share: float, seed: int) -> Block:

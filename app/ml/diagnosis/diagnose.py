@@ -59,10 +59,10 @@ def diagnose(problem: Problem, request_for: RequestFor, run: Run) -> dict[str, A
     helpful.sort(key=lambda each: each.measure.validation)
     more_data = _more_data(own, curve, yardstick)
     verdict, reason = _verdict(own, helpful, tried, more_data["would_help"], yardstick)
-    metrics = outcome.metrics()
-    if note := flattery_note(outcome, metrics):
+    metrics = outcome.scorecard.metrics()
+    if note := flattery_note(outcome.scorecard, metrics):
         run.note(note)
-    errors = analyse_errors(outcome, splits[0].test.table) | threshold_curves(outcome)
+    errors = analyse_errors(outcome, splits[0].test.table) | threshold_curves(outcome.scorecard)
     advice = remedy_advice(own, helpful, yardstick, request_for)
     advice += threshold_advice(problem, outcome, errors, request_for, run)
     return {
@@ -93,7 +93,7 @@ def _splits(problem: Problem, run: Run) -> list[Split]:
     if (
         isinstance(method, Holdout)
         and chosen.test
-        and len(problem.examples.rows) <= _MOST_ROWS_FOR_FOLDS
+        and problem.examples.count <= _MOST_ROWS_FOR_FOLDS
     ):
         return split(problem, chosen.test.train, KFold(group=method.group), quiet)
     return chosen.choosing
@@ -110,7 +110,7 @@ def _learning_curve(problem: Problem, splits: list[Split], run: Run) -> dict[flo
     """By share of the training rows. A lone split is drawn from several times, for the spread."""
     random = run.random()
     curve: dict[float, list[Measure]] = {}
-    small = len(problem.examples.rows) <= _MOST_ROWS_FOR_FOLDS
+    small = problem.examples.count <= _MOST_ROWS_FOR_FOLDS
     drawn_from = splits * _DRAWS_FOR_SPREAD if small and len(splits) == 1 else splits
     for number, share in enumerate(_CURVE_SHARES):
         smaller = []
@@ -118,7 +118,7 @@ def _learning_curve(problem: Problem, splits: list[Split], run: Run) -> dict[flo
             classes = train.y[train.rows] if problem.target.classes else None
             kept = ~hold_out(len(train.rows), 1 - share, classes, random)
             smaller.append(Split(train.only(train.rows[kept]), test))
-        if min(len(each.train.rows) for each in smaller) >= _FEWEST_CURVE_ROWS:
+        if min(each.train.count for each in smaller) >= _FEWEST_CURVE_ROWS:
             part = run.part(number / len(_CURVE_SHARES), (number + 1) / len(_CURVE_SHARES))
             (trial,) = run_trials([problem], smaller, Measure.of, part)
             curve |= {share: trial.folds} if trial.folds else {}

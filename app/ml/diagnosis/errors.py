@@ -22,7 +22,6 @@ _CLEAR = 3.5
 
 
 def analyse_errors(outcome: Outcome, table: Table) -> dict[str, Any]:
-    assert outcome.prediction
     if not outcome.target.classes:
         errors = np.abs(outcome.prediction.values - outcome.y)
         return {"worst_rows": _worst_rows(outcome, table), **_slices("mae", errors, outcome, table)}
@@ -35,7 +34,6 @@ def analyse_errors(outcome: Outcome, table: Table) -> dict[str, Any]:
 
 
 def _worst_rows(outcome: Outcome, table: Table) -> list[dict[str, Any]]:
-    assert outcome.prediction
     worst = np.argsort(-row_losses(outcome), kind="stable")[:_SHOWN]
     readable = [column.name for column in table.schema.columns if column.type != "vector"]
     values = to_rows(table.select(readable[:_MOST_COLUMNS_SHOWN]).take(outcome.rows[worst]))

@@ -13,7 +13,7 @@ from app.arrays import Vector
 from app.ml.algorithms.logistic_regression import class_factors
 from app.ml.estimator import Params
 from app.ml.evaluate.outcome import Outcome
-from app.ml.training.train import training_outcome
+from app.ml.training.train import training_data
 from app.ml.tuning.trials import Fold
 
 # A gain must stand this many standard errors clear: more than 2, as many remedies are tried.
@@ -23,7 +23,6 @@ _LEAST_SHARE_OF_BASELINE = 0.001
 
 
 def row_losses(outcome: Outcome) -> Vector:
-    assert outcome.prediction
     probabilities = outcome.prediction.probabilities
     if probabilities is None:
         return np.square(outcome.prediction.values - outcome.y)
@@ -52,10 +51,11 @@ class Measure:
 
     @classmethod
     def of(cls, fold: Fold) -> Self:
-        trained, tested = training_outcome(fold.model, fold.split.train), fold.tested
+        trained = Outcome.on(fold.model, training_data(fold.model, fold.split.train))
+        tested = fold.tested
         train = float(np.average(row_losses(trained), weights=_weights(trained, fold.params)))
         weights = _weights(tested, fold.params)
-        return cls(len(fold.split.train.rows), train, row_losses(tested), weights)
+        return cls(fold.split.train.count, train, row_losses(tested), weights)
 
     @classmethod
     def pooled(cls, folds: list[Self]) -> Self:

@@ -89,7 +89,7 @@ def _degrees(problem: Problem) -> Iterator[Remedy]:
         yield Remedy("degree", f"Lower the polynomial degree to {lower}", changes)
     if problem.params.name not in _LINEAR:
         return
-    columns = [each for each in problem.examples.table.schema.columns if not each.sparse]
+    columns = [each for each in problem.examples.schema.columns if not each.sparse]
     numbers = sum(each.width or 1 for each in columns if each.type in ("number", "vector"))
     for higher in range(degree + 1, max(degree + 1, _HIGHEST_NEW_DEGREE) + 1):
         changes = {"prepare.polynomial_degree": higher}

@@ -49,7 +49,7 @@ def try_remedies(problem: Problem, splits: list[Split], run: Run) -> list[Tried]
 
 def try_fewer_features(problem: Problem, splits: list[Split], run: Run) -> list[Tried]:
     """Each split ranks the features on its own training rows, or the gain would be flattered."""
-    names = problem.examples.table.schema.names
+    names = problem.examples.schema.names
     if problem.prepare.derived or not 1 < len(names) <= _MOST_FEATURES_TO_RANK:
         return []
 
@@ -78,4 +78,4 @@ def _importances(problem: Problem, split: Split, run: Run) -> Vector:
     sample = split.train.only(rows[:: len(rows) // _ROWS_TO_RANK_ON + 1])
     found = permutation_importance(problem.fit(split.train, run), sample, run)["importances"]
     by_name = {each["feature"]: each["importance"] for each in found}
-    return np.array([by_name[name] for name in problem.examples.table.schema.names])
+    return np.array([by_name[name] for name in problem.examples.schema.names])

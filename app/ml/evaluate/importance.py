@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from app.arrays import Integers, Vector
-from app.ml.evaluate.metrics import log_losses, regression_metrics, roc_auc
+from app.ml.evaluate.metrics import log_losses, roc_auc
+from app.ml.examples import Examples, Stretch
 from app.ml.model import Predictor
 from app.ml.run import Run
-from app.ml.training.examples import Examples
 from app.tables.table import Table
 
 _MOST_ROWS = 5000
@@ -22,11 +22,13 @@ _CELL_BUDGET = 2e8
 def permutation_importance(model: Predictor, examples: Examples, run: Run) -> dict[str, Any]:
     names, random = model.schema.names, run.random()
     affordable = int(_CELL_BUDGET / len(names) ** 2)
-    count = min(len(examples.rows), int(np.clip(affordable // _SHUFFLES, _FEWEST_ROWS, _MOST_ROWS)))
+    count = min(examples.count, int(np.clip(affordable // _SHUFFLES, _FEWEST_ROWS, _MOST_ROWS)))
     shuffles = int(np.clip(affordable // count, 1, _SHUFFLES))
-    rows = np.sort(random.choice(examples.rows, count, replace=False))
-    table = examples.table.take(rows)
-    judge = _Judge(model, table, examples.y[rows], examples.weights[rows])
+    sample = examples.only(examples.sampled_rows(count, random))
+    table, rows = sample.gathered()
+    table, runs = table.take(rows), sample.runs()
+    y, weights = (np.concatenate(list(map(read, runs))) for read in (Stretch.y, Stretch.weights))
+    judge = _Judge(model, table, y, weights)
     intact = judge.loss(table)
     items = []
     for done, name in enumerate(names):
@@ -61,7 +63,7 @@ class _Judge:
             return float(np.average(losses, weights=weights))
         if prediction.scores is not None:
             return -roc_auc(y == self._model.target.positive, -prediction.scores, weights)
-        return regression_metrics(y, prediction.values, weights)["rmse"]
+        return float(np.sqrt(weights / weights.sum() @ np.square(prediction.values - y)))
 
 
 def _shuffled(table: Table, name: str, order: Integers) -> Table:

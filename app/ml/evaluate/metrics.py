@@ -9,21 +9,8 @@ from app.arrays import Array, Integers, Matrix, Vector
 _LEAST_PROBABILITY = 1e-15
 
 
-def regression_metrics(y: Vector, predicted: Vector, weights: Vector) -> dict[str, float]:
-    shares = weights / weights.sum()
-    errors = predicted - y
-    squared = float(shares @ np.square(errors))
-    variance = float(shares @ np.square(y - shares @ y))
-    return {
-        "rmse": squared**0.5,
-        "mae": float(shares @ np.abs(errors)),
-        "r2": 1 - squared / variance if variance else np.nan,
-    }
-
-
-def confusion_matrix(y: Integers, predicted: Integers, weights: Vector, classes: int) -> Matrix:
-    """True classes down, predicted across; a last row holds any class that the model lacks."""
-    size = max(classes, int(y.max()) + 1)
+def confusion_matrix(y: Integers, predicted: Integers, weights: Vector, size: int) -> Matrix:
+    """True classes down, predicted across."""
     counts: Any = np.bincount(y * size + predicted, weights, size * size)
     matrix: Matrix = counts.reshape(size, size)
     return matrix
@@ -66,12 +53,8 @@ def ranked_counts(is_positive: Array, scores: Vector, weights: Vector) -> tuple[
 def roc_auc(is_positive: Array, scores: Vector, weights: Vector) -> float:
     if is_positive.all() or not is_positive.any():
         return np.nan
-    _, true, false = ranked_counts(is_positive, scores, weights)
+    return area_under(*ranked_counts(is_positive, scores, weights)[1:])
+
+
+def area_under(true: Vector, false: Vector) -> float:
     return float(np.trapezoid(np.append(0, true), np.append(0, false)) / (true[-1] * false[-1]))
-
-
-def mean_roc_auc(y: Integers, probabilities: Matrix, weights: Vector) -> float:
-    """Each class that occurs against the rest."""
-    present = np.flatnonzero(np.bincount(y)[: probabilities.shape[1]])
-    areas = [roc_auc(y == each, probabilities[:, each], weights) for each in present]
-    return float(np.mean(areas))

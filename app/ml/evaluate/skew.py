@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from app.arrays import Vector
-from app.ml.evaluate.metrics import ranked_counts
-from app.ml.evaluate.outcome import Outcome
+from app.ml.evaluate.scorecard import Scorecard
 
 _COMMONEST_SHARE = 0.8
 _FLATTERING_GAP = 0.15
@@ -17,12 +16,12 @@ def is_skewed(class_shares: Vector) -> bool:
     return bool(class_shares.max() >= _COMMONEST_SHARE)
 
 
-def flattery_note(outcome: Outcome, metrics: dict[str, Any]) -> str | None:
-    if not (outcome.target.task == "classification" and is_skewed(outcome.typical)):
+def flattery_note(scorecard: Scorecard, metrics: dict[str, Any]) -> str | None:
+    if not (scorecard.target.task == "classification" and is_skewed(scorecard.typical)):
         return None
     if metrics["accuracy"] - metrics["f1"] < _FLATTERING_GAP:
         return None
-    commonest = outcome.target.classes[outcome.typical.argmax()]
+    commonest = scorecard.target.classes[scorecard.typical.argmax()]
     return (
         f'Accuracy of {metrics["accuracy"]:.1%} flatters: always answering "{commonest}" scores '
         f"{metrics['baseline']['accuracy']:.1%}. Judge by precision ({metrics['precision']:.2f}), "
@@ -36,12 +35,11 @@ def f1_by_threshold(true: Vector, false: Vector) -> Vector:
     return f1
 
 
-def threshold_curves(outcome: Outcome) -> dict[str, Any]:
+def threshold_curves(scorecard: Scorecard) -> dict[str, Any]:
     """For two classes: the ROC and precision-recall curves, and the threshold of the best F1."""
-    is_positive = outcome.y == outcome.target.positive
-    if not outcome.target.binary or is_positive.all() or not is_positive.any():
+    if scorecard.ranked is None:
         return {}
-    thresholds, true, false = ranked_counts(is_positive, outcome.positive_scores(), outcome.weights)
+    thresholds, true, false = scorecard.ranked
     precision, recall, false_rate = true / (true + false), true / true[-1], false / false[-1]
     f1 = f1_by_threshold(true, false)
     best = f1.argmax()

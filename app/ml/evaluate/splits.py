@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from app.arrays import Integers, Mask, Vector
+from app.arrays import Array, Integers, Mask, Vector
 from app.ml.data import Data
 
 # Keeps an algorithm's own split apart from the one that scores it.
 _INNER_STREAM = 1
+_MOST_ROWS_DEALT_BY_CLASS = 2**20
+_PATTERN_LENGTH = 1_000_003
 
 
 def _shuffled_by_class(count: int, classes: Vector | None, random: np.random.Generator) -> Integers:
@@ -45,9 +47,13 @@ def fold_numbers(
     return numbers
 
 
-def inner_folds(data: Data, folds: int, seed: int) -> Integers:
+def inner_folds(data: Data, folds: int, seed: int) -> Array:
     """Folds for a choice made within a fit. Synthetic copies stay with their original."""
+    random = np.random.default_rng([seed, _INNER_STREAM])
+    if data.count > _MOST_ROWS_DEALT_BY_CLASS:
+        # Chance alone spreads so many rows evenly, and this takes just a byte for each.
+        pattern = random.integers(folds, size=_PATTERN_LENGTH, dtype=np.int8)
+        return data.per_row(lambda block: pattern[block.rows % _PATTERN_LENGTH])
     _, first, original = np.unique(data.rows, return_index=True, return_inverse=True)
     classes = data.y[first] if data.legend.target.task == "classification" else None
-    random = np.random.default_rng([seed, _INNER_STREAM])
     return fold_numbers(len(first), folds, classes, random)[original]

@@ -78,9 +78,9 @@ class NetworkObjective:
     l2: float
     exact: bool = False
 
-    @cached_property
+    @property
     def total_weight(self) -> float:
-        return float(self.data.weights.sum())
+        return self.data.totals.weight
 
     @cached_property
     def _precision(self) -> type:

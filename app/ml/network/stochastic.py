@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
-import scipy
 
 from app.arrays import Array, Design, Integers, Vector
-from app.ml.data import Block
+from app.ml.data import Block, Data
 from app.ml.kernel import kernel, vector_kernel
 from app.ml.network.layers import layers_of, weight_count
 from app.ml.network.objective import NetworkObjective
@@ -15,6 +15,7 @@ from app.ml.optimize.line_search import State
 from app.ml.optimize.solvers import RUNAWAY, diverged
 from app.ml.run import Run
 from app.ml.threads import parallel
+from app.tables.combine import joined
 
 _MEAN_MEMORY, _SQUARE_MEMORY = 0.9, 0.999
 _EPSILON = 1e-8
@@ -23,6 +24,7 @@ _TRICKLE = 1e-15
 # Multiplications from which half a batch is worth a thread.
 _SHARED_WORK = 8 * 10**6
 _BATCHES_PER_REPORT = 20
+_SHARDS_IN_HAND = 8
 
 
 def epochs(
@@ -38,20 +40,18 @@ def epochs(
 ) -> Iterator[State]:
     """The state after each pass, whose cost is the mean over the pass. `fading` ends at rate 0."""
     trainer, random = _Trainer(objective, start, batch_size), run.random(count)
-    starts = range(0, objective.data.count, batch_size)
-    first_cost = None
+    rows, first_cost = objective.data.count, None
     for epoch in range(count):
-        order, total = random.permutation(objective.data.count), 0.0
-        for number, first in enumerate(starts):
-            done = (epoch + number / len(starts)) / count
-            if (number + 1) % _BATCHES_PER_REPORT == 0:
+        total, seen = 0.0, 0
+        for number, batch in enumerate(trainer.batches(random), 1):
+            done = (epoch + seen / rows) / count
+            if number % _BATCHES_PER_REPORT == 0:
                 run.report(done)
-            batch = order[first : first + batch_size]
             loss = trainer.step(batch, rate * (1 - done) if fading else rate, adam)
             first_cost = first_cost or 1 + loss / len(batch)
-            total += loss
+            total, seen = total + loss, seen + len(batch)
         point = trainer.point.astype(np.float64)
-        cost = total / len(order) + objective.penalty(point)
+        cost = total / rows + objective.penalty(point)
         if not cost < RUNAWAY * (first_cost or 1):
             raise diverged(rate, rate / 10)
         yield State(point, cost, trainer.gradients[0], trainer.gradients[0])
@@ -61,10 +61,11 @@ class _Trainer:
     def __init__(self, objective: NetworkObjective, start: Vector, batch_size: int) -> None:
         data, self.architecture = objective.data, objective.architecture
         sizes = self.architecture.sizes
-        parts = list(data.map(_in_single_precision))
-        self.X = scipy.sparse.vstack(parts, format="csr") if data.sparse else np.concatenate(parts)
-        self.targets = self.architecture.targets(data.y)
-        self.weights = data.weights * (data.count / objective.total_weight)
+        self.batch_size, self.unit_weight = batch_size, objective.total_weight / data.count
+        # Each hand has shards from all over the table, which may be sorted.
+        hands = math.ceil(len(data.shards) / _SHARDS_IN_HAND)
+        self.hands = [replace(data, shards=data.shards[first::hands]) for first in range(hands)]
+        self.in_hand: Data | None = None
         self.decay, self.penalised = objective.l2 / objective.total_weight, weight_count(sizes)
         self.point = start.astype(np.float32)
         self.layers = layers_of(self.point, sizes)
@@ -73,6 +74,22 @@ class _Trainer:
         self.gradient_layers = [layers_of(gradient, sizes) for gradient in self.gradients]
         self.moments = np.zeros((2, len(start)), np.float32)
         self.steps = 0
+
+    def batches(self, random: np.random.Generator) -> Iterator[Integers]:
+        """One pass, as rows of whichever shards are in hand at the time."""
+        for hand in self.hands:
+            if hand is not self.in_hand:
+                self._pick_up(hand)
+            order = random.permutation(hand.count)
+            for first in range(0, len(order), self.batch_size):
+                yield order[first : first + self.batch_size]
+
+    def _pick_up(self, hand: Data) -> None:
+        self.in_hand = hand
+        self.X: Design = np.empty((0, 0))  # frees the last hand first
+        self.X = joined(list(hand.map(_in_single_precision)))
+        self.targets = self.architecture.targets(hand.y)
+        self.weights = hand.weights / self.unit_weight
 
     def step(self, batch: Integers, rate: float, adam: bool) -> float:
         parts = len(self.gradients)

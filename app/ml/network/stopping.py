@@ -31,7 +31,7 @@ class EarlyStopping:
     least_error: float = math.inf
 
     def watch(self, steps: Iterator[State], run: Run) -> Iterator[State]:
-        weight = float(self.held_out.weights.sum())
+        weight = self.held_out.totals.weight
         for iteration, state in enumerate(steps, start=1):
             error = self.held_out.sum(_squared_error, self.architecture, state.point) / weight
             run.record("validation_error", error)

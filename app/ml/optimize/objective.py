@@ -4,7 +4,7 @@ A point is a flattened (1 + features, outputs) matrix whose first row holds the 
 is the rows' total weight.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple, Self
@@ -14,7 +14,7 @@ import scipy
 
 from app.arrays import Design, Matrix, Vector
 from app.ml.caches import cache_sized
-from app.ml.data import Block, Data, Shard
+from app.ml.data import Block, Data
 from app.ml.kernel import kernel
 from app.ml.linear import LinearWeights
 from app.ml.optimize.line_search import Problem
@@ -37,9 +37,9 @@ class LinearObjective:
     l1: float = 0.0
     intercept: bool = True
 
-    @cached_property
+    @property
     def total_weight(self) -> float:
-        return float(sum(shard.weights.sum() for shard in self.data.shards))
+        return self.data.totals.weight
 
     @cached_property
     def outputs(self) -> int:
@@ -91,15 +91,13 @@ class LinearObjective:
         return cost / self.total_weight, gradient.ravel()
 
 
-def reweighted(data: Data, factors: Vector) -> Data:
-    """The same matrix, not copied, with each row's weight multiplied by its factor."""
-    ends = np.cumsum([len(shard.y) for shard in data.shards])
-    return _derived(data, lambda X: X, np.split(data.weights * factors, ends[:-1]))
-
-
 def shifted(data: Data, shift: Vector) -> Data:
     """The same rows with `shift` added to each."""
-    return _derived(data, partial(_add_to_rows, shift), [shard.weights for shard in data.shards])
+    return data.changed(partial(_shifted_block, shift), shares_matrix=False)
+
+
+def _shifted_block(shift: Vector, block: Block) -> Block:
+    return Block(lambda: _add_to_rows(shift, block.X), block.y, block.weights, block.rows)
 
 
 def _add_to_rows(shift: Vector, X: Design) -> Design:
@@ -107,13 +105,6 @@ def _add_to_rows(shift: Vector, X: Design) -> Design:
         return X + shift
     as_sparse = scipy.sparse.csr_array
     return X + as_sparse(np.ones((X.shape[0], 1))) @ as_sparse(shift[None])
-
-
-def _derived(data: Data, change: Callable[[Design], Design], weights: list[Vector]) -> Data:
-    def derive(shard: Shard, own: Vector) -> Shard:
-        return Shard(lambda: change(shard.block().X), shard.y, own, shard.rows, shard.keep)
-
-    return replace(data, shards=list(map(derive, data.shards, weights)))
 
 
 def cached_chunks(block: Block) -> Iterable[Block]:

@@ -17,7 +17,7 @@ from app.ml.moments import Moments, block_moments
 from app.ml.optimize.least_squares import LeastSquares
 from app.ml.optimize.line_search import Objective, State
 from app.ml.optimize.losses import SQUARED
-from app.ml.optimize.objective import LinearObjective, Penalty, reweighted
+from app.ml.optimize.objective import LinearObjective, Penalty
 from app.ml.optimize.second_order import Steps, WarmSolver
 from app.ml.optimize.solvers import Solution, overflow
 from app.ml.run import Run
@@ -82,9 +82,9 @@ def _sums_by_class(block: Block, classes: int) -> Matrix:
 
 def fit_unless_separable(objective: LinearObjective, run: Run) -> Solution | None:
     """The fit with no penalty, or None if some weights would grow without end."""
-    weights = objective.data.weights
+    count = objective.data.count
     # A row on the wrong side costs at least ln 2, so a lower total proves separation.
-    proof = np.log(2) * weights[weights > 0].min() / objective.total_weight
+    proof = np.log(2) * objective.data.totals.lightest / objective.total_weight
     latest: deque[State] = deque(maxlen=2)
 
     def watch(steps: Steps) -> Steps:
@@ -92,7 +92,7 @@ def fit_unless_separable(objective: LinearObjective, run: Run) -> Solution | Non
             latest.append(state)
             yield state
 
-    few_rows = len(weights) < _ROWS_PER_WEIGHT * len(objective.zeros())
+    few_rows = count < _ROWS_PER_WEIGHT * len(objective.zeros())
     most = _ENDLESS_STEPS_IF_FEW_ROWS if few_rows else _ENDLESS_STEPS
     found = WarmSolver(objective, max_iterations=most).fit(Penalty(), run, watch)
     if found.cost < proof or not found.converged:
@@ -103,7 +103,7 @@ def fit_unless_separable(objective: LinearObjective, run: Run) -> Solution | Non
     # move over the root of twice the gain in likelihood is a floor on a score's standard error.
     before, after = latest
     move = max(objective.data.map(_largest_score, objective.table(after.point - before.point)))
-    gain = (before.cost - after.cost) * len(weights)
+    gain = (before.cost - after.cost) * count
     return None if move > max(_DRIFT, _ENDLESS_ERROR * np.sqrt(2 * gain)) else found
 
 
@@ -123,7 +123,7 @@ def choose_l2(objective: LinearObjective, run: Run) -> float:
 
 def choose_l1(objective: LinearObjective, l2: float, run: Run) -> float:
     flat = objective.zeros()
-    flat[0] = np.average(objective.data.y, weights=objective.data.weights) * objective.intercept
+    flat[0] = objective.data.totals.target / objective.total_weight * objective.intercept
     strongest = np.abs(objective(flat)[1][1:]).max(initial=0.0) * objective.total_weight
     if not np.isfinite(strongest):
         raise overflow()
@@ -175,8 +175,8 @@ def _best(
 def _folds(objective: LinearObjective, with_l1: bool, seed: int) -> list[_Fold]:
     data = objective.data
     numbers = inner_folds(data, _FOLDS, seed)
-    weights = np.bincount(numbers + 1, data.weights, _FOLDS + 1)
-    usable = [fold for fold in range(_FOLDS) if 0 < weights[fold + 1] < weights.sum()]
+    counted = numbers[data.per_row(lambda block: block.weights > 0)]
+    usable = [fold for fold in range(_FOLDS) if 0 < np.sum(counted == fold) < len(counted)]
     if suits_gram(objective, with_l1):
         parts = [_moments_of(data, numbers, fold) for fold in usable]
         return [
@@ -190,7 +190,7 @@ def _folds(objective: LinearObjective, with_l1: bool, seed: int) -> list[_Fold]:
     folds = []
     enough = min(_ENOUGH_HELD_ROWS * _FOLDS / data.count, _ENOUGH_WORK / WarmSolver(objective).work)
     for fold in usable[: int(np.ceil(enough))]:
-        training = replace(objective, data=reweighted(data, 1.0 * (numbers != fold)))
+        training = replace(objective, data=data.counting_only(numbers != fold))
         solver = WarmSolver(training, max_iterations=_TRIAL_ITERATIONS, trial=True)
         held = replace(objective, data=data.subset(numbers == fold))
         folds.append(_Fold(solver, held, held.total_weight))

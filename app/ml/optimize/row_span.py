@@ -11,7 +11,7 @@ import numpy as np
 import scipy
 
 from app.arrays import Integers, Matrix, Vector
-from app.ml.data import Data, Shard
+from app.ml.data import Block, Data
 from app.ml.legend import Features, Legend
 from app.ml.optimize.objective import LinearObjective
 from app.ml.optimize.solvers import Solution
@@ -49,8 +49,8 @@ class RowSpan:
             return None
         factor = np.tril(factor[:, :rank])
         coordinates = np.ascontiguousarray(factor[np.argsort(pivots)])
-        shard = Shard(lambda: coordinates, data.y, data.weights, data.rows)
-        square = Data([shard], Legend(Features.plain(rank), data.legend.target), sparse=False)
+        block = Block(coordinates, data.y, data.weights, data.rows)
+        square = Data.of_block(block, Legend(Features.plain(rank), data.legend.target))
         return cls(replace(objective, data=square), X, pivots[:rank] - 1, factor[:rank])
 
     def widen(self, found: Solution) -> Solution:

@@ -43,7 +43,7 @@ class Deck:
         if data.sparse or data.count < _FEWEST_RUNS * _RUN_LENGTH:
             return cls(data.collect())
         places, X = random.permutation(data.count), np.empty((data.count, data.width))
-        ends = np.cumsum([len(shard.y) for shard in data.shards])
+        ends = np.cumsum([shard.count for shard in data.shards])
         shards = zip(np.split(places, ends[:-1]), data.shards, strict=True)
         list(parallel(lambda pair: X.__setitem__(pair[0], pair[1].block().X), shards))
         sources = np.empty_like(places)

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from app.arrays import Vector
-from app.ml.data import Data
+from app.ml.data import Block, Data, joined
 from app.ml.optimize.curvature import inverse_curvature, newton_direction
 from app.ml.optimize.line_search import State, line_search
 from app.ml.optimize.losses import SOFTMAX, SQUARED
@@ -39,6 +39,7 @@ _ALWAYS_NARROW, _WIDEST_MATRIX = 100, 1000
 _SAMPLE_ROWS_PER_FEATURE = 100
 _FEWEST_SAMPLE_ROWS = 2000
 _SAMPLE_SHARE = 0.04
+_MOST_SAMPLE_CELLS = 2**21
 _LARGEST_SAMPLE_SHARE = 0.25
 _SAMPLE_TOLERANCE = 1e-4
 _SAMPLE_STREAM = 2
@@ -152,19 +153,22 @@ class WarmSolver:
     def _sample(objective: LinearObjective, run: Run) -> LinearObjective | None:
         """Equally many rows of each class where it has them, weighted to stand for all rows."""
         data, legend = objective.data, objective.data.legend
-        wanted = max(
-            _SAMPLE_ROWS_PER_FEATURE * data.width, _FEWEST_SAMPLE_ROWS, _SAMPLE_SHARE * data.count
-        )
+        share = min(_SAMPLE_SHARE * data.count, _MOST_SAMPLE_CELLS / (data.width + 3))
+        wanted = max(_SAMPLE_ROWS_PER_FEATURE * data.width, _FEWEST_SAMPLE_ROWS, share)
         if objective.loss == SQUARED or wanted > _LARGEST_SAMPLE_SHARE * data.count:
             return None
-        classes = data.y.astype(np.intp)
-        counts = np.maximum(np.bincount(classes), 1)
+        counts = np.maximum(data.totals.class_rows, 1)
         chances = np.minimum(wanted / len(counts) / counts, 1.0)
-        draws = run.random(_SAMPLE_STREAM).random(len(classes), np.float32)
-        block = data.subset(draws < chances[classes]).collect()
+        block = joined(list(data.map(_drawn, chances, run.seed)))
         weights = block.weights / chances[block.y.astype(np.intp)]
         if not weights.any():
             return None
         sample = Data.from_arrays(block.X, block.y, legend.target, legend.features, weights)
         # A tenth of a sampled row's worth of penalty keeps what the sample lacks near zero.
         return replace(objective, data=sample, l2=max(objective.l2, 0.1 * float(weights.mean())))
+
+
+def _drawn(block: Block, chances: Vector, seed: int) -> Block:
+    random = np.random.default_rng([seed, _SAMPLE_STREAM, block.rows[0]])
+    draws = random.random(len(block.y), np.float32)
+    return block.take(np.flatnonzero(draws < chances[block.y.astype(np.intp)]))

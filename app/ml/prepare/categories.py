@@ -1,9 +1,14 @@
 """Categories as indicators or codes, with the rare ones pooled."""
 
+from collections.abc import Sequence
+from functools import partial, reduce
+
 import numpy as np
 
 from app.arrays import Integers
+from app.ml.data import add_partials
 from app.ml.estimator import Needs
+from app.ml.examples import Stretch
 from app.ml.legend import Kind
 from app.ml.prepare.encoder import NOWHERE, Lane
 from app.ml.prepare.fitting import Fitting, commonest
@@ -24,8 +29,18 @@ def most_categories(overrides: ColumnSettings, needs: Needs) -> int:
     return overrides.max_features or (_MOST_SPARSE if cheap else _MOST_DENSE)
 
 
-def category_lane(column: Column, fitting: Fitting) -> Lane:
-    counts, missing = _counts(column, fitting)
+def category_lanes(columns: Sequence[Column], fitting: Fitting) -> list[Lane]:
+    if not columns:
+        return []
+    levels = {column.name: len(column.levels) for column in columns}
+    counts = reduce(add_partials, fitting.examples.map(partial(_counts, levels)))
+    return [
+        _lane(column, own[:-1], int(own[-1]), fitting)
+        for column, own in zip(columns, counts, strict=True)
+    ]
+
+
+def _lane(column: Column, counts: Integers, missing: int, fitting: Fitting) -> Lane:
     kept = np.arange(len(counts)) if fitting.needs.ids else _kept(column, counts, fitting)
     levels = [column.levels[code] for code in kept.tolist()]
     places = np.full(len(counts) + 2, NOWHERE)
@@ -55,12 +70,13 @@ def missing_flag_lane(column: str, source: str) -> Lane:
     return Lane(column, source, [f"{source}={MISSING}"], Kind.INDICATOR, places=places)
 
 
-def _counts(column: Column, fitting: Fitting) -> tuple[Integers, int]:
-    """The rows of each level, and the rows without one."""
-    levels = len(column.levels)
-    codes = np.fmin(fitting.table.values(column.name)[fitting.rows], levels)
-    counts = np.bincount(codes.astype(np.int64), minlength=levels + 1)
-    return counts[:levels], int(counts[levels])
+def _counts(levels: dict[str, int], stretch: Stretch) -> tuple[Integers, ...]:
+    """For each column the rows of each level, and then the rows without one."""
+    table, rows = stretch.features(list(levels))
+    return tuple(
+        np.bincount(np.fmin(table.values(name)[rows], count).astype(np.int64), minlength=count + 1)
+        for name, count in levels.items()
+    )
 
 
 def _kept(column: Column, counts: Integers, fitting: Fitting) -> Integers:

@@ -6,6 +6,7 @@ that are neighbours in that column, against how much it differs between any two 
 
 import re
 from collections.abc import Collection
+from itertools import chain
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from app.arrays import Integers, Vector
 from app.errors import quoted
 from app.ml.legend import Target
 from app.ml.run import Run
+from app.ml.views import RUN_ROWS, View
 from app.tables.request import default_name
 from app.tables.table import Table
 
@@ -36,21 +38,25 @@ _MEASURE_NAME = re.compile(
 
 
 def choose_features(
-    table: Table,
-    candidates: list[str],
+    view: View,
     requested: bool,
-    y: Vector | None,
+    labels: View | None,
     target: Target,
     run: Run,
     needed: Collection[str] = (),
 ) -> list[str]:
-    """The candidates that can teach something.
+    """The columns that can teach something.
 
     Those that the user listed are all kept, and so are those `needed` by a formula.
     """
+    table, candidates = view.glimpse(), view.schema.names
+    y = labels.glimpse().values(labels.schema.names[0]) if labels else None
+    y = None if y is None or np.isnan(y).all() else y
     labelled = np.arange(table.rows) if y is None else np.flatnonzero(~np.isnan(y))
     sample = run.random().choice(labelled, min(len(labelled), _SAMPLED_ROWS), replace=False)
-    flaws = {name: None if name in needed else _flaw(table, name, sample) for name in candidates}
+    flaws = {
+        name: None if name in needed else _flaw(view, table, name, sample) for name in candidates
+    }
     if target.task == "anomaly":  # a value that never varied, and then does, is an anomaly
         flaws = {name: None if flaw == "constant" else flaw for name, flaw in flaws.items()}
     varying = [name for name in candidates if not flaws[name]]
@@ -58,7 +64,7 @@ def choose_features(
         identifiers = [
             name
             for name in varying
-            if name not in needed and _is_identifier(table, name, y, target, sample)
+            if name not in needed and _is_identifier(view, table, name, y, target, sample)
         ]
         if len(identifiers) < len(varying):
             flaws |= dict.fromkeys(identifiers, "a row identifier")
@@ -81,34 +87,29 @@ def _flaw_note(names: list[str], flaw: str, requested: bool) -> str:
     return f"{subject} left out: {'each' if many else 'it'} is {flaw}."
 
 
-def _flaw(table: Table, name: str, sample: Integers) -> str | None:
-    if name in table.vectors:
+def _flaw(view: View, glimpse: Table, name: str, sample: Integers) -> str | None:
+    if name in glimpse.vectors:
         return None
+    first = glimpse.content(name)[sample[0]]
     # Most columns vary within the sample, and so are never read whole.
-    for rows in (sample, slice(None)):
-        if name in table.texts:
-            distinct = set(table.texts[name][rows].tolist())
-            varies, empty = len(distinct) > 1, not any(distinct)
-        else:
-            values = table.values(name)[rows]
-            empty = bool(np.isnan(values).all())
-            varies = not empty and bool((values != values[0]).any())
-        if varies:
+    rest = (table.content(name) for table in view.windows([name]))
+    for values in chain([glimpse.content(name)[sample]], rest):
+        if (values != first if first == first else values == values).any():
             return None
-    return "empty" if empty else "constant"
+    return "empty" if first != first or first in (None, "") else "constant"
 
 
 def _is_identifier(
-    table: Table, name: str, y: Vector | None, target: Target, sample: Integers
+    view: View, table: Table, name: str, y: Vector | None, target: Target, sample: Integers
 ) -> bool:
     column = table.schema.by_name[name]
     words = " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
-    named = bool(_ID_NAME.fullmatch(words)) or name == "#" or _is_unnamed_index(table, name)
+    named = bool(_ID_NAME.fullmatch(words)) or name == "#" or _is_unnamed_index(view, table, name)
     if column.type == "category":
         distinct = len(column.levels)
         return (
             named or distinct >= _FEWEST_DISTINCT_LABELS
-        ) and distinct >= _NEARLY_ALL * table.rows
+        ) and distinct >= _NEARLY_ALL * view.rows
     if column.type == "text":
         texts = table.texts[name][sample].tolist()
         # Other scripts may write whole sentences without a space.
@@ -119,20 +120,21 @@ def _is_identifier(
     values = table.values(name)[sample]
     if (values != np.floor(values)).any() or len(np.unique(values)) < _NEARLY_ALL * len(values):
         return False
+    head = view.values(name, 0, RUN_ROWS)
     if named:
-        return len(np.unique(table.values(name))) >= _NEARLY_ALL * table.rows
+        return len(np.unique(head)) >= _NEARLY_ALL * len(head)
     if len(sample) < _FEWEST_ROWS_TO_JUDGE or _MEASURE_NAME.fullmatch(words):
         return False
     # A mere counter may well be a time or a dose, so it goes only if it tells nothing.
-    suspect = bool(_SERIAL_NAME.fullmatch(words)) or _is_counter(table.values(name))
+    suspect = bool(_SERIAL_NAME.fullmatch(words)) or _is_counter(head)
     return suspect and (y is None or not _is_related(values, y[sample], target))
 
 
-def _is_unnamed_index(table: Table, name: str) -> bool:
+def _is_unnamed_index(view: View, table: Table, name: str) -> bool:
     """pandas and R write their row numbers first, under a header that gives them no name."""
     if name != default_name(0) or table.schema.by_name[name].type != "number":
         return False
-    has_header = default_name(1) not in (*table.slots, *table.texts, *table.vectors)
+    has_header = default_name(1) not in view.stored_names
     return has_header and not _YEARS[0] <= table.values(name).min() <= _YEARS[1]
 
 

@@ -92,7 +92,8 @@ def paired_with_times(columns: Sequence[Column]) -> list[tuple[Column, str | Non
 
 def fit_date_parts(column: Column, time: str | None, fitting: Fitting) -> DateParts:
     """The trend, and each cycle that the dates both go round and vary in."""
-    seconds = _moments(fitting.table, column.name, time)[fitting.sample(_SAMPLED_ROWS)]
+    table, rows = fitting.sample(_SAMPLED_ROWS, [column.name, time] if time else [column.name])
+    seconds = _moments(table, column.name, time)[rows]
     seconds = np.unique(seconds[~np.isnan(seconds)])
     parts = list(_TREND)
     if len(seconds) >= _FEWEST_DATES:

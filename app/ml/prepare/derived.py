@@ -1,16 +1,19 @@
 """Columns that the user defines by formulas."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
 from app.arrays import Matrix, Vector
 from app.errors import InvalidInput, did_you_mean
+from app.ml.examples import Stretch
 from app.ml.prepare.fitting import Fitting
 from app.ml.prepare.formulas import parse
 from app.ml.prepare.settings import PrepareSettings
 from app.ml.stored import Stored
+from app.tables.combine import table_of
 from app.tables.table import Schema, Table
 
 
@@ -33,24 +36,33 @@ def fit_derived(fitting: Fitting) -> Derived:
     """Nothing is learned, but the user hears of the rows for which a formula has no value."""
     derived = fitting.settings.derived
     step = Derived(list(derived), list(derived.values()))
-    inputs = derived_inputs(fitting.table.schema, fitting.settings)
-    cells = np.array([fitting.table.values(name)[fitting.rows] for name in inputs])
-    slots = {name: slot for slot, name in enumerate(inputs)}
-    table = Table(fitting.table.schema.select(inputs), len(fitting.rows), cells, slots)
-    absent = dict(zip(inputs + step.names, np.isnan([*cells, *step.compute(table)]), strict=True))
-    for name, formula in derived.items():
-        explained = np.any([absent[column] for column in parse(formula).columns], axis=0)
-        if absent[name].all():
+    inputs = derived_inputs(fitting.examples.schema, fitting.settings)
+    counts = np.sum(list(fitting.examples.map(partial(_gaps, step, inputs))), axis=0).tolist()
+    for (name, formula), (absent, undefined) in zip(derived.items(), counts, strict=True):
+        if absent == fitting.examples.count:
             raise InvalidInput(
                 f'The derived column "{name}" has no value in any row. Check "{formula}" for a '
                 "division by zero, or a log or root of a negative number."
             )
-        if undefined := np.count_nonzero(absent[name] & ~explained):
+        if undefined:
             fitting.run.note(
                 f'The derived column "{name}" is not a finite number in {undefined:,} rows, '
                 "where it counts as missing."
             )
     return step
+
+
+def _gaps(step: Derived, inputs: list[str], stretch: Stretch) -> list[tuple[int, int]]:
+    """For each formula the rows without a value, and those of them that had all their inputs."""
+    table, rows = stretch.features(inputs)
+    table = table_of([(table.schema.by_name[name], table.values(name)[rows]) for name in inputs])
+    values = [*table.cells, *step.compute(table)]
+    absent = dict(zip(inputs + step.names, np.isnan(values), strict=True))
+    counts = []
+    for name, formula in zip(step.names, step.formulas, strict=True):
+        explained = np.any([absent[column] for column in parse(formula).columns], axis=0)
+        counts.append((int(absent[name].sum()), int((absent[name] & ~explained).sum())))
+    return counts
 
 
 def derived_inputs(schema: Schema, settings: PrepareSettings) -> list[str]:

@@ -49,7 +49,7 @@ def fit_expansions(
 ) -> tuple[list[Expansion], dict[str, str]]:
     """The expansions, and the source of each number that is then to become a feature."""
     expansions: list[Expansion] = [fit_derived(fitting)] if fitting.settings.derived else []
-    taken = {*fitting.table.slots, *fitting.settings.derived}
+    taken = {*fitting.examples.features.stored_names, *fitting.settings.derived}
 
     def add(expansion: Expansion) -> list[str]:
         names = distinct_names(expansion.names, taken)
@@ -85,7 +85,7 @@ def _unskewed(
     ]
     if not candidates:
         return None
-    sample = expanded(expansions, fitting.table, fitting.sample(SAMPLED_ROWS))
+    sample = expanded(expansions, *fitting.sample(SAMPLED_ROWS))
     unskewed = fit_unskewed(sample, candidates)
     if not unskewed.columns:
         return None

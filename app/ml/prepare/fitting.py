@@ -1,11 +1,13 @@
 """What every step is fitted from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from app.arrays import Integers, Vector
+from app.arrays import Integers
 from app.ml.estimator import Needs
+from app.ml.examples import Examples
 from app.ml.prepare.settings import PrepareSettings, Scale
 from app.ml.run import Run
 from app.tables.table import Table
@@ -13,9 +15,7 @@ from app.tables.table import Table
 
 @dataclass(frozen=True)
 class Fitting:
-    table: Table
-    rows: Integers
-    weights: Vector | None  # for all rows of the table
+    examples: Examples
     settings: PrepareSettings
     needs: Needs
     run: Run
@@ -26,10 +26,12 @@ class Fitting:
     def scale(self, column: str) -> Scale:
         return self.chosen_scale(column) or ("standard" if self.needs.scale else "none")
 
-    def sample(self, most: int) -> Integers:
-        if len(self.rows) <= most:
-            return self.rows
-        return np.sort(self.run.random().choice(self.rows, most, replace=False))
+    def sample(self, most: int, names: Sequence[str] = ()) -> tuple[Table, Integers]:
+        """A table with at least the columns that are named, and the sample's rows in it."""
+        examples = self.examples
+        if examples.count > most:
+            examples = examples.only(examples.sampled_rows(most, self.run.random()))
+        return examples.gathered(names)
 
 
 def commonest(counts: Integers, fewest: int, most: int) -> Integers:

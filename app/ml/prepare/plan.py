@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
-from app.arrays import Design, Integers, Vector
+from app.arrays import Design, Integers
 from app.errors import InvalidInput
-from app.ml.data import Data, Shard, shard_slices
 from app.ml.decomposition import DEFAULT_VARIANCE, Components, principal_components
 from app.ml.estimator import Needs
-from app.ml.legend import Features, Legend, Target
+from app.ml.examples import Examples
+from app.ml.legend import Features, Target
 from app.ml.prepare.categories import most_categories
+from app.ml.prepare.data import prepared_data
 from app.ml.prepare.dates import CYCLES
 from app.ml.prepare.derived import derived_inputs
 from app.ml.prepare.encoder import Lane, features_of
@@ -71,24 +71,16 @@ class Plan(Stored):
         return X if self.components is None else self.components.project(X)
 
 
-def fit_plan(
-    table: Table,
-    rows: Integers,
-    settings: PrepareSettings,
-    needs: Needs,
-    run: Run,
-    weights: Vector | None = None,
-) -> Plan:
-    """`table.schema` lists the features, and `weights` are for all of the table's rows."""
-    fitting = Fitting(table, rows, weights, settings, _needs_of_steps(settings, needs), run)
-    columns = _used(table.schema, settings, needs)
+def fit_plan(examples: Examples, settings: PrepareSettings, needs: Needs, run: Run) -> Plan:
+    fitting = Fitting(examples, settings, _needs_of_steps(settings, needs), run)
+    columns = _used(examples.schema, settings, needs)
     fitted = [each for each in _fitted_steps(columns, fitting) if each[1].names]
     if not fitted:
         raise InvalidInput("No column is left to learn from. Give columns whose values vary.")
     steps, parts, cells = zip(*fitted, strict=True)
     features = _joined(parts)
     width = len(features.names)
-    sparse = _is_sparse(columns, len(rows), width, sum(cells), fitting.needs)
+    sparse = _is_sparse(columns, examples.count, width, sum(cells), fitting.needs)
     images = Images.of(Schema(columns=columns), settings.augment) if settings.augment else None
     plan = Plan(list(steps), sparse, sum(cells) if sparse else width, features, images=images)
     return _with_components(plan, settings.pca, fitting) if settings.pca else plan
@@ -172,21 +164,9 @@ def _is_sparse(
 
 
 def _with_components(plan: Plan, settings: PcaSettings, fitting: Fitting) -> Plan:
-    weights = np.ones(fitting.table.rows) if fitting.weights is None else fitting.weights
-    parts = [fitting.rows[cut] for cut in shard_slices(len(fitting.rows), plan.cells_per_row)]
-    # Iteration passes over sparse rows many times, so those are worth keeping.
-    shards = [
-        Shard(
-            partial(plan.apply, fitting.table, part),
-            np.full(len(part), np.nan),
-            weights[part],
-            part,
-            plan.sparse,
-        )
-        for part in parts
-    ]
     components = principal_components(
-        Data(shards, Legend(plan.features, Target("projection")), plan.sparse),
+        # Iteration passes over sparse rows many times, so those are worth keeping.
+        prepared_data(fitting.examples, plan, Target("projection"), keep=plan.sparse),
         fitting.run.part(0, 0),
         settings.components,
         settings.variance or DEFAULT_VARIANCE,

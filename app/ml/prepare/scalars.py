@@ -9,8 +9,9 @@ import numpy as np
 
 from app.arrays import Integers, Mask, Matrix
 from app.errors import InvalidInput
+from app.ml.examples import Stretch
 from app.ml.legend import Features, Kind
-from app.ml.prepare.categories import category_lane, missing_flag_lane
+from app.ml.prepare.categories import category_lanes, missing_flag_lane
 from app.ml.prepare.encoder import Encoder, Lane, features_of
 from app.ml.prepare.entries import Entries
 from app.ml.prepare.expansions import Expansion, fit_expansions, grid
@@ -38,11 +39,9 @@ class Scalars(Stored):
 def fit_scalars(columns: Sequence[Column], fitting: Fitting) -> tuple[Scalars, Features, float]:
     """The step, its features and its cells per row. Vectors come here to enter a polynomial."""
     expansions, sources = fit_expansions(columns, fitting)
-    by_source: dict[str, list[Lane]] = {
-        column.name: [category_lane(column, fitting)] if column.type == "category" else []
-        for column in columns
-    }
-    for lane in _number_lanes(sources, expansions, fitting):
+    by_source: dict[str, list[Lane]] = {column.name: [] for column in columns}
+    categories = category_lanes([each for each in columns if each.type == "category"], fitting)
+    for lane in [*categories, *_number_lanes(sources, expansions, fitting)]:
         by_source.setdefault(lane.source, []).append(lane)
     lanes = [lane for group in by_source.values() for lane in group]
     step = Scalars(expansions, [lane.column for lane in lanes], Encoder.of(lanes))
@@ -52,10 +51,12 @@ def fit_scalars(columns: Sequence[Column], fitting: Fitting) -> tuple[Scalars, F
 def _number_lanes(
     sources: dict[str, str], expansions: Sequence[Expansion], fitting: Fitting
 ) -> list[Lane]:
-    read = partial(grid, expansions, list(sources), fitting.table)
-    statistics = summarise(read, len(sources), fitting.rows, fitting.weights)
+    if not sources:
+        return []
+    read = partial(grid, expansions, list(sources))
+    statistics = summarise(read, len(sources), fitting.examples)
     _refuse_overflow(list(sources), statistics)
-    types = {column.name: column.type for column in fitting.table.schema.columns}
+    types = {column.name: column.type for column in fitting.examples.schema.columns}
     shared = _sharing(
         [name if types.get(name) == "number" else None for name in sources], statistics, fitting
     )
@@ -64,6 +65,8 @@ def _number_lanes(
     stand_ins = fills(list(sources.values()), statistics, read, fitting)
     # Where a column holds one value or none, as a ticked box does, its blanks are all it says.
     ticked = (statistics.least == statistics.greatest) & (statistics.weight > 0)
+    boxes = [name for name, box in zip(sources, ticked, strict=True) if box and name in types]
+    blank = set().union(*fitting.examples.map(partial(_with_blanks, boxes))) if boxes else set()
     lanes, flags = [], {}
     for index, (name, source) in enumerate(sources.items()):
         fill, (offsets, divisors) = stand_ins[index], scalings[scales[index]]
@@ -73,14 +76,14 @@ def _number_lanes(
             lanes.append(
                 Lane(name, source, [name], Kind.CONTINUOUS, fill, offsets[index], divisors[index])
             )
-        has_blanks = (
-            ticked[index]
-            and name in types
-            and np.isnan(fitting.table.values(name)[fitting.rows]).any()
-        )
-        if has_blanks or fitting.settings.of(source).flag_missing:
+        if name in blank or fitting.settings.of(source).flag_missing:
             flags[source] = missing_flag_lane(name, source)
     return [*lanes, *flags.values()]
+
+
+def _with_blanks(names: list[str], stretch: Stretch) -> set[str]:
+    table, rows = stretch.features(names)
+    return {name for name in names if np.isnan(table.values(name)[rows]).any()}
 
 
 def _refuse_overflow(names: list[str], statistics: Statistics) -> None:

@@ -1,13 +1,13 @@
 """Offsets, scales and stand-ins for missing values, from the statistics of columns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from app.arrays import Integers, Mask, Vector
+from app.arrays import Mask, Vector
 from app.ml.prepare.fitting import Fitting
 from app.ml.prepare.settings import Scale
-from app.ml.prepare.statistics import Grid, Statistics
+from app.ml.prepare.statistics import Read, Statistics
 
 _FEWEST_PIXELS = 32
 _NEARLY_CONSTANT = 0.1  # of the deviation of a typical column
@@ -33,16 +33,11 @@ def scaling(statistics: Statistics, scale: Scale, shared: Mask) -> tuple[Vector,
     return offset, np.where(divisor > 0, divisor, 1.0)
 
 
-def fills(
-    sources: Sequence[str],
-    statistics: Statistics,
-    read: Callable[[Integers], Grid],
-    fitting: Fitting,
-) -> Vector:
+def fills(sources: Sequence[str], statistics: Statistics, read: Read, fitting: Fitting) -> Vector:
     """What stands in for each column's missing values. Trees take NaN itself."""
     imputes = [fitting.settings.of(source).impute for source in sources]
     if "median" in imputes:
-        flat, bases, stride, rows = read(fitting.sample(_MEDIAN_CELLS // len(sources) + 1))
+        flat, bases, stride, rows = read(*fitting.sample(_MEDIAN_CELLS // len(sources) + 1))
     found = statistics.mean.copy()
     for index, impute in enumerate(imputes):
         if isinstance(impute, float):

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from app.arrays import Array, Integers, Matrix, Vector
+from app.ml.examples import Examples, Stretch
 from app.ml.kernel import vector_kernel
-from app.ml.threads import parallel
+from app.tables.table import Table
 
 _CHUNK_CELLS = 2**20
 _FEWEST_CHUNK_ROWS = 256
@@ -43,17 +45,24 @@ class Statistics:
     greatest: Vector
 
 
-def summarise(
-    read: Callable[[Integers], Grid], width: int, rows: Integers, weights: Vector | None
-) -> Statistics:
-    def summarise_chunk(chunk: Integers) -> Matrix:
-        found = np.empty((5, width))
-        _summarise(*read(chunk), np.ones(len(chunk)) if weights is None else weights[chunk], found)
-        return found
+# Gives some columns of some rows of a table.
+Read = Callable[[Table, Integers], Grid]
 
+
+def summarise(read: Read, width: int, examples: Examples) -> Statistics:
+    parts = examples.map(partial(_summarise_chunks, read, width))
+    return _merged(*np.concatenate(list(parts), axis=1))
+
+
+def _summarise_chunks(read: Read, width: int, stretch: Stretch) -> Array:
+    """(5, chunks, width)"""
+    (table, rows), weights = stretch.features(), stretch.weights()
     size = min(max(_CHUNK_CELLS // max(width, 1), _FEWEST_CHUNK_ROWS), _MOST_CHUNK_ROWS)
-    chunks = [rows[start : start + size] for start in range(0, len(rows), size)]
-    return _merged(*np.stack(list(parallel(summarise_chunk, chunks)), axis=1))
+    starts = range(0, len(rows), size)
+    found = np.empty((len(starts), 5, width))
+    for start, own in zip(starts, found, strict=True):
+        _summarise(*read(table, rows[start : start + size]), weights[start : start + size], own)
+    return found.swapaxes(0, 1)
 
 
 def _merged(

@@ -134,8 +134,8 @@ def fit_text(column: Column, fitting: Fitting) -> tuple[Text, Features, float]:
         np.ones(most),
         unit_length,
     )
-    rows = fitting.sample(_MOST_COUNTED_TEXTS)
-    texts_with = Counter(chain.from_iterable(map(set, step.terms(fitting.table, rows))))
+    table, rows = fitting.sample(_MOST_COUNTED_TEXTS, [column.name])
+    texts_with = Counter(chain.from_iterable(map(set, step.terms(table, rows))))
     # The alphabet breaks ties, as the order of a set changes from one process to the next.
     ranked = sorted(sorted(texts_with), key=texts_with.__getitem__, reverse=True)
     if settings.hash_buckets:

@@ -8,6 +8,7 @@ import numpy as np
 
 from app.arrays import Integers, Matrix
 from app.ml.estimator import Needs
+from app.ml.examples import Stretch
 from app.ml.legend import Features, Kind
 from app.ml.prepare.encoder import Encoder, Lane, features_of
 from app.ml.prepare.entries import Entries, SparseStep
@@ -30,13 +31,13 @@ class DenseVector(Stored):
     kind: Literal["dense_vector"] = "dense_vector"
 
     def matrix(self, table: Table, rows: Integers) -> Matrix:
-        return self.encoder.matrix(_grid(table, self.column, rows))
+        return self.encoder.matrix(_grid(self.column, table, rows))
 
     def entries(self, table: Table, rows: Integers) -> Entries:
-        return self.encoder.entries(_grid(table, self.column, rows))
+        return self.encoder.entries(_grid(self.column, table, rows))
 
 
-def _grid(table: Table, column: str, rows: Integers) -> Grid:
+def _grid(column: str, table: Table, rows: Integers) -> Grid:
     vectors = table.vectors[column]
     width = vectors.shape[1]
     return Grid(read_only(vectors), np.arange(width), width, rows)
@@ -44,8 +45,8 @@ def _grid(table: Table, column: str, rows: Integers) -> Grid:
 
 def fit_dense_vector(column: Column, fitting: Fitting) -> tuple[DenseVector, Features, float]:
     overrides = fitting.settings.of(column.name)
-    read = partial(_grid, fitting.table, column.name)
-    statistics = summarise(read, column.width, fitting.rows, fitting.weights)
+    read = partial(_grid, column.name)
+    statistics = summarise(read, column.width, fitting.examples)
     scale = fitting.scale(column.name)
     shared = scale != "sample" if overrides.shared_scale is None else overrides.shared_scale
     offsets, divisors = scaling(statistics, scale, np.full(column.width, shared))
@@ -80,13 +81,26 @@ def fit_sparse_vector(column: Column, fitting: Fitting) -> tuple[SparseVector, F
     entries = range(column.width) if kept is None else kept.tolist()
     names = [f"{column.name}[{entry}]" for entry in entries]
     lane = Lane(column.name, column.name, names)
-    cells = fitting.table.vectors[column.name].size / fitting.table.rows
+    cells = sum(fitting.examples.map(partial(_stored_cells, column.name))) / fitting.examples.count
     return SparseVector(column.name, kept), features_of([lane]), min(cells, len(names))
 
 
+def _stored_cells(name: str, stretch: Stretch) -> int:
+    table, rows = stretch.features([name])
+    vectors: Any = table.vectors[name]
+    return int((vectors.indptr[rows + 1] - vectors.indptr[rows]).sum())
+
+
+def _entry_counts(name: str, stretch: Stretch) -> tuple[Integers, Integers]:
+    table, rows = stretch.features([name])
+    vectors: Any = table.vectors[name]
+    return np.unique(vectors[rows].indices, return_counts=True)
+
+
 def _commonest_entries(column: Column, most: int, fitting: Fitting) -> Integers:
-    vectors: Any = fitting.table.vectors[column.name]
-    entries, counts = np.unique(vectors[fitting.rows].indices, return_counts=True)
+    found, times = zip(*fitting.examples.map(partial(_entry_counts, column.name)), strict=True)
+    entries, which = np.unique(np.concatenate(found), return_inverse=True)
+    counts = np.bincount(which, np.concatenate(times)).astype(np.int64)
     kept: Integers = entries[commonest(counts, 1, most)].astype(np.int64)
     if len(kept) < len(entries):
         fitting.run.note(

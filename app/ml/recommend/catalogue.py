@@ -20,6 +20,8 @@ _LIKING_SLOPE = 1.7 / 0.8
 _FARTHEST = 1e6
 # Gives a vector with fewer ratings than entries one answer, even with no penalty.
 LEAST_PENALTY = 1e-6
+# The same, where vectors are so long that rounding would swallow that.
+_ROUNDING_SHARE = 1e-12
 NO_ITEMS: Integers = np.empty(0, np.int64)
 _ITEMS_PER_LEADER = 64
 _GREATEST_EXPONENT = 60
@@ -74,7 +76,8 @@ class Space(Stored):
         """The user who fits these targets best: a ridge regression on the items' vectors."""
         vectors = self.vectors[items].astype(np.float64)
         weighted = vectors.T * weights
-        curvature = weighted @ vectors + np.diag(self.penalty + LEAST_PENALTY)
+        gram = weighted @ vectors
+        curvature = gram + np.diag(self.penalty + LEAST_PENALTY + _ROUNDING_SHARE * gram.diagonal())
         user = np.linalg.solve(curvature, weighted @ (targets - self.offsets[items]))
         return user.astype(np.float32)
 

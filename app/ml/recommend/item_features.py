@@ -14,11 +14,13 @@ from app.errors import InvalidInput, quoted
 from app.ml.data import Data
 from app.ml.decomposition import principal_components
 from app.ml.estimator import Needs
+from app.ml.examples import Examples, Reading
 from app.ml.legend import Target
 from app.ml.prepare.choose import choose_features
 from app.ml.prepare.plan import fit_plan
 from app.ml.prepare.settings import ColumnSettings, PrepareSettings
 from app.ml.run import Run
+from app.ml.views import View
 from app.tables.combine import table_of, with_columns
 from app.tables.conform import as_category
 from app.tables.rows import labels_of
@@ -61,14 +63,16 @@ def item_vectors(
     found = row_of >= 0
     others = [name for name in described.schema.names if name != key]
     described = _with_lists_as_text(described, others, run)
-    names = choose_features(described, others, False, None, Target("recommendation"), run)
+    view = View.of(described)
+    names = choose_features(view.select(others), False, None, Target("recommendation"), run)
     if not names:
         raise InvalidInput(
             "`item_features` has no column that tells items apart, besides their ids. Add one, "
             "such as a genre or a description, or use collaborative_filtering."
         )
     settings = PrepareSettings(columns=dict.fromkeys(names, _SHARED_BY_TWO))
-    plan = fit_plan(described.select(names), row_of[found], settings, Needs(), run)
+    examples = Examples.of(Reading(view.select(names))).only(row_of[found])
+    plan = fit_plan(examples, settings, Needs(), run)
     X = plan.apply(described, row_of[found])
     if X.shape[1] > most:
         run.note(f"The {X.shape[1]} item features were reduced to at most {most} (`factors`).")

@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from app.arrays import Array, Integers, Mask, Vector
-from app.ml.data import Data
+from app.ml.data import Block, Data, on_threads
 from app.ml.run import Run
 from app.ml.threads import parallel
 
@@ -25,7 +25,7 @@ class Ratings:
     @classmethod
     def of(cls, data: Data, run: Run) -> Self:
         """Of repeated ratings the last counts. Repeated events add up, as the pair's value."""
-        block, levels = data.collect(), data.legend.features.levels
+        block, levels = read_here(data), data.legend.features.levels
         users, items = (block.X[:, side].astype(np.int32) for side in range(2))
         of_events, weights = data.legend.target.name is None, block.weights
         values = weights if of_events else block.y
@@ -68,6 +68,11 @@ class Ratings:
         starts, order = _group(self.items, self.item_count)
         entries = _reordered(order, self.users, self.values, self.weights)
         return type(self)(starts, *entries, self.user_count)
+
+
+def read_here(data: Data) -> Block:
+    """All ratings, from the store and not through a cluster's workers."""
+    return replace(data, executor=on_threads).collect()
 
 
 def _reordered(order: Array, *arrays: Array) -> tuple[Array, Array, Array]:

@@ -13,7 +13,7 @@ from app.ml.legend import Legend
 from app.ml.recommend.catalogue import NO_ITEMS, Catalogue, Scale, Taste, as_interest
 from app.ml.recommend.fitting import Factors, pair_products
 from app.ml.recommend.ranking import LIST_LENGTH, ranking_metrics
-from app.ml.recommend.ratings import Ratings
+from app.ml.recommend.ratings import Ratings, read_here
 from app.tables.table import Column, Label
 
 # The sorted copies of the ratings that a fit holds at once.
@@ -123,7 +123,7 @@ class Recommender(Estimator[P]):
     def metrics(self, data: Data, held_out: bool) -> dict[str, Any]:
         if not held_out:
             return {}
-        block, scale = data.collect(), self.catalogue.scale
+        block, scale = read_here(data), self.catalogue.scale
         users, items = _codes(block.X)
         liked = (users >= 0) & (block.y >= scale.mean if scale else True)
         return ranking_metrics(

@@ -12,7 +12,7 @@ import numpy as np
 import scipy
 
 from app.arrays import Array, Integers, Matrix32, Sparse, Vector
-from app.ml.data import Block, Data, Shard, shard_slices
+from app.ml.data import Block, Data, FromArrays, Shard, shard_slices
 from app.ml.kernel import vector_kernel
 from app.ml.recommend.catalogue import LEAST_PENALTY
 from app.ml.recommend.ratings import Ratings
@@ -29,14 +29,17 @@ def sharded(ratings: Ratings, like: Data) -> Data:
     for first, stop in pairwise(bounds):
         entries = slice(ratings.starts[first], ratings.starts[stop])
         starts = (ratings.starts[first : stop + 1] - entries.start).astype(np.int32)
-        values = ratings.values[entries]
-        make_X = partial(_matrix, values, ratings.items[entries], starts, ratings.item_count)
-        shards.append(Shard(make_X, values, ratings.weights[entries], np.arange(first, stop)))
+        arrays = starts, ratings.items[entries], ratings.values[entries], ratings.weights[entries]
+        recipe = FromArrays(partial(_block, int(first), ratings.item_count), arrays)
+        shards.append(Shard(recipe, int(starts[-1])))
     return replace(like, shards=shards, sparse=True, validation=None, side_tables={})
 
 
-def _matrix(values: Vector, columns: Array, starts: Array, width: int) -> Sparse:
-    return scipy.sparse.csr_array((values, columns, starts), (len(starts) - 1, width))
+def _block(
+    first: int, width: int, starts: Array, columns: Array, values: Vector, weights: Vector
+) -> Block:
+    X = scipy.sparse.csr_array((values, columns, starts), (len(starts) - 1, width))
+    return Block(X, values, weights, np.arange(first, first + X.shape[0]))
 
 
 def half_sweep(

@@ -1,31 +1,23 @@
 """Refuses a fit that cannot fit in memory, before it starts."""
 
 from bisect import bisect_right
-from contextlib import suppress
 from dataclasses import replace
-from functools import cache
-from pathlib import Path
-
-import psutil
 
 from app.errors import InvalidInput
 from app.ml.estimator import Params, Shape
+from app.ml.training.reach import streams
+from app.tables.limits import usable_bytes
 
-_USABLE_SHARE = 0.8
+# A fit that streams has no more rows than these in hand, however many there are.
+_MOST_ROWS_AT_ONCE = 2**20
 _GIGABYTE = 2**30
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
-
-
-@cache
-def usable_bytes() -> float:
-    total = psutil.virtual_memory().total
-    with suppress(OSError, ValueError):
-        total = min(total, int(_CONTAINER_LIMIT.read_text()))
-    return _USABLE_SHARE * total
 
 
 def check_memory(params: Params, shape: Shape) -> None:
     """The prepared matrix does not count: its shards are dropped and remade when they must be."""
+    given_rows = shape.rows
+    if streams(params):
+        shape = replace(shape, rows=min(shape.rows, _MOST_ROWS_AT_ONCE))
     needed = params.working_bytes(shape)
     if needed <= usable_bytes():
         return
@@ -45,6 +37,6 @@ def check_memory(params: Params, shape: Shape) -> None:
     remedy = f"At most {' or '.join(fitting)} would fit" if fitting else "Use smaller settings"
     raise InvalidInput(
         f"With these settings {params.name} needs about {needed / _GIGABYTE:,.1f} GB for "
-        f"{shape.rows:,} rows of {shape.width:,} features, and "
+        f"{given_rows:,} rows of {shape.width:,} features, and "
         f"{usable_bytes() / _GIGABYTE:,.1f} GB can be used. {remedy}."
     )

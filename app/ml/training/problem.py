@@ -2,14 +2,18 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from functools import partial, reduce
+from operator import add
 from typing import Any, Self
 
 import numpy as np
 
 from app.arrays import Vector
 from app.errors import InvalidInput, counted, quoted
+from app.ml.compute import Compute
 from app.ml.data import Data
 from app.ml.estimator import Estimator, Params, Shape
+from app.ml.examples import Examples, Stretch
 from app.ml.legend import Target
 from app.ml.model import FittedModel, flat_positions
 from app.ml.prepare.choose import choose_features
@@ -19,19 +23,22 @@ from app.ml.prepare.images import pixel_columns
 from app.ml.prepare.plan import Plan, fit_plan, foresee
 from app.ml.prepare.settings import PrepareSettings
 from app.ml.registry import ALGORITHMS
+from app.ml.room import Room
 from app.ml.run import Run
+from app.ml.totals import Totals
 from app.ml.training.capacity import check_memory
 from app.ml.training.examples import (
-    Examples,
     Source,
     Sources,
     read_examples,
-    scoring_data,
     usable_examples,
 )
+from app.ml.training.reach import spreads, streams
 from app.ml.training.recipe import ByDataset, Changes, Recipe, changed, given
 from app.ml.training.targets import TargetValues, choose_task, read_target
+from app.ml.views import View
 from app.tables.conform import as_category
+from app.tables.limits import usable_bytes
 from app.tables.table import Column, Schema, Table
 
 _DEFAULT_ALGORITHMS = {"regression": "linear_regression", "classification": "logistic_regression"}
@@ -41,49 +48,70 @@ _DEFAULT_ALGORITHMS = {"regression": "linear_regression", "classification": "log
 class Problem:
     recipe: Recipe
     source: Source
-    sources: Sources
+    validating: dict[str, Source]  # the datasets that the validation names
     params: Params
     prepare: PrepareSettings
     target: Target
     target_column: Column | None
-    examples: Examples  # its table holds just the features
+    examples: Examples  # of just the features
     offered: Schema  # the features before any was left out
     side_tables: dict[str, Table]
     changes: Changes = field(default_factory=dict)  # how it differs from its recipe
+    compute: Compute = field(default_factory=Compute)
 
     @classmethod
     def pose(cls, recipe: Recipe, source: Source, sources: Sources, run: Run) -> Self:
         """Quick enough to run when a job is submitted, and raises for all that it can foresee."""
         task = choose_task(source, recipe.target, recipe.algorithm, run)
         params = recipe.algorithm or ALGORITHMS[_DEFAULT_ALGORITHMS[task]].params.model_validate({})
-        target, target_column, y = (
+        target, target_column, labels = (
             _target_values(recipe, source, sources, Target(task))
             if recipe.target
             else TargetValues(Target(task), None, None)
         )
         side_tables = {key: sources(name).table for key, name in params.side_datasets().items()}
-        table, prepare = _feature_table(recipe, source, params)
-        table = params.complete(table, side_tables)
-        examples = usable_examples(source, table, y, recipe.weights, run)
+        features, prepare = _features(recipe, source, params, side_tables)
+        examples = usable_examples(source, features, labels, recipe.weights, run)
+        method = recipe.validation
+        named = (method.dataset, method.test_dataset) if isinstance(method, ByDataset) else ()
         problem = cls(
             recipe,
             source,
-            sources,
+            {name: sources(name) for name in named if name},
             params,
             prepare,
             target,
             target_column,
             _with_ids_present(examples, params, run),
-            table.schema,
+            features.schema,
             side_tables,
         )
         problem.check()
         return problem
 
+    def on(self, compute: Compute) -> Self:
+        """Its passes run there, as far as its algorithm allows."""
+        usable = compute if spreads(self.params) else compute.local()
+        if not (streams(self.params) or spreads(self.params)):
+            # Such a fit holds all rows anyway, so it would gain nothing by making them again.
+            usable = Compute(Room(usable_bytes() / 2))
+        return replace(self, compute=compute, examples=replace(self.examples, compute=usable))
+
+    def own(self, examples: Examples) -> Examples:
+        """Rows that may have been split off another variant, with this one's features."""
+        if examples.schema is not self.examples.schema:
+            examples = examples.with_features(examples.features.select(self.examples.schema.names))
+        return replace(examples, compute=self.examples.compute)
+
     def shape(self) -> Shape:
-        rows = len(self.examples.rows) * (1 + self.prepare.copies)
-        matrix = foresee(self.examples.table.schema, rows, self.prepare, self.params.needs())
+        rows = self.examples.count * (1 + self.prepare.copies)
+        matrix = foresee(self.examples.schema, rows, self.prepare, self.params.needs())
         return Shape(rows, *matrix, self.target.task, len(self.target.classes))
+
+    @property
+    def cells(self) -> float:
+        shape = self.shape()
+        return shape.rows * shape.cells_per_row
 
     def check(self) -> None:
         shape = self.shape()
@@ -94,43 +122,43 @@ class Problem:
         """The same rows and target under other settings, or with fewer features."""
         own = {"algorithm": given(self.params), "prepare": given(self.prepare)}
         recipe = Recipe.model_validate(changed(own, changes))
-        params, table = recipe.algorithm, self.examples.table
+        params = recipe.algorithm
         if not params or params.name not in ALGORITHMS or self.target.task not in params.tasks:
             raise InvalidInput(f"That algorithm does not do {self.target.task}. Choose another.")
-        recipe.prepare.check(self.source.table.schema)
-        examples = replace(self.examples, table=table.select(recipe.features or table.schema.names))
+        recipe.prepare.check(self.source.schema)
+        examples = self._with_only(recipe.features) if recipe.features else self.examples
         variant = replace(
             self, params=params, prepare=recipe.prepare, examples=examples, changes=changes
         )
         variant.check()
-        return variant
+        return variant.on(self.compute)
 
     def with_useful_features(self, run: Run) -> Self:
         """Leaves out identifiers and the like, which takes a pass over the table."""
         if self.params.needs().ids:
             return self
-        table, requested = self.examples.table, self.recipe.features is not None
-        y = self.examples.y if self.target.name else None
-        needed = derived_inputs(table.schema, self.prepare)
-        needed += pixel_columns(table.schema, self.prepare.augment)
+        schema, requested = self.examples.schema, self.recipe.features is not None
+        needed = derived_inputs(schema, self.prepare) + pixel_columns(schema, self.prepare.augment)
         if self.params.needs().substrings:
             # To a string kernel, a column of all-different sequences is no identifier.
-            needed += [
-                each.name for each in table.schema.columns if each.type in ("text", "category")
-            ]
-        names = choose_features(table, table.schema.names, requested, y, self.target, run, needed)
+            needed += [each.name for each in schema.columns if each.type in ("text", "category")]
+        features, labels, _ = self.examples.reading
+        names = choose_features(features, requested, labels, self.target, run, needed)
         if not names:
             raise InvalidInput(
                 f'Every feature of dataset "{self.source.name}" is constant or empty, so there is '
                 "nothing to learn from. Add rows or columns that differ."
             )
-        return replace(self, examples=replace(self.examples, table=table.select(names)))
+        return replace(self, examples=self._with_only(names))
+
+    def _with_only(self, names: list[str]) -> Examples:
+        return self.examples.with_features(self.examples.features.select(names))
 
     def examples_in(self, reference: str, run: Run) -> Examples:
         """Another dataset, read as the training one was."""
-        source = self.sources(reference)
-        weights = self.recipe.weights if self.recipe.weights in source.table.slots else None
-        return read_examples(source, self.examples.table.schema, self.target_column, weights, run)
+        source = self.validating[reference]
+        weights = self.recipe.weights if self.recipe.weights in source.schema.slots else None
+        return read_examples(source, self.examples.schema, self.target_column, weights, run)
 
     def threshold_examples(self, run: Run) -> Examples | None:
         """The validation dataset's rows, where an anomaly detector sets its threshold by them."""
@@ -139,30 +167,28 @@ class Problem:
             return self.examples_in(method.dataset, run)
         return None
 
-    def fit(
-        self, examples: Examples, run: Run, validation: Examples | None = None
-    ) -> FittedModel[Any]:
-        plan, data = self.prepared(examples, run, validation)
-        estimator = ALGORITHMS[self.params.name].estimator.fit(data, self.params, run)
-        return self.model_of(estimator, plan, self.typical(examples))
+    def fit(self, examples: Examples, run: Run) -> FittedModel[Any]:
+        plan, data = self.prepared(examples, run)
+        return self.model_of(self.estimator(data, run), plan, self.typical(examples))
 
     def plan(self, examples: Examples, run: Run) -> Plan:
-        needs = self.params.needs()
-        return fit_plan(examples.table, examples.rows, self.prepare, needs, run, examples.weights)
+        return fit_plan(self.own(examples), self.prepare, self.params.needs(), run)
 
     def prepared(
         self, examples: Examples, run: Run, validation: Examples | None = None
     ) -> tuple[Plan, Data]:
-        table, rows, target = examples.table, examples.rows, self.target
-        plan = self.plan(examples, run)
-        data = prepared_data(
-            table, rows, plan, target, examples.y, examples.weights, training=True, seed=run.seed
-        )
-        labelled = scoring_data(validation, plan, target) if validation else None
+        plan, target = self.plan(examples, run), self.target
+        data = prepared_data(self.own(examples), plan, target, keep=True, seed=run.seed)
+        labelled = None
+        if validation:
+            labelled = prepared_data(self.own(validation), plan, target, keep=False)
         return plan, replace(data, side_tables=self.side_tables, validation=labelled)
 
+    def estimator(self, data: Data, run: Run) -> Estimator[Any]:
+        return ALGORITHMS[self.params.name].estimator.fit(data, self.params, run)
+
     def model_of(self, estimator: Estimator[Any], plan: Plan, typical: Vector) -> FittedModel[Any]:
-        schema = self.examples.table.schema
+        schema = self.examples.schema
         offered = flat_positions(self.offered, schema)
         return FittedModel(
             schema, offered, self.target_column, self.target, typical, plan, estimator
@@ -170,35 +196,40 @@ class Problem:
 
     def typical(self, examples: Examples) -> Vector:
         """The mean target, or each class's share."""
-        y, weights = examples.y[examples.rows], examples.weights[examples.rows]
-        if not self.target.classes:
-            return np.array([np.average(y, weights=weights)])
-        # Unlabelled rows are normal ones: they occur only in anomaly detection.
-        codes = np.nan_to_num(y, nan=1 - self.target.positive).astype(np.int64)
-        shares: Vector = np.bincount(codes, weights, len(self.target.classes)) / weights.sum()
-        return shares
+        if examples.reading.labels is None:
+            # They are all normal if this is anomaly detection, and otherwise there are no classes.
+            shares = np.arange(len(self.target.classes)) != self.target.positive
+            return shares.astype(np.float64) if self.target.classes else np.array([np.nan])
+        step = partial(_totals, len(self.target.classes))
+        totals = reduce(add, self.examples.compute.each(step, examples.runs()))
+        sums = totals.class_weights if self.target.classes else np.array([totals.target])
+        return sums / totals.weight
+
+
+def _totals(classes: int, stretch: Stretch) -> Totals:
+    return Totals.of(stretch.y(), stretch.weights(), classes)
 
 
 def _target_values(
     recipe: Recipe, source: Source, sources: Sources, target: Target
 ) -> TargetValues:
     name = str(recipe.target)
-    labelled_elsewhere = target.task == "anomaly" and name not in source.table.schema.by_name
+    labelled_elsewhere = target.task == "anomaly" and name not in source.schema.by_name
     if labelled_elsewhere and isinstance(recipe.validation, ByDataset):
         labelled = sources(recipe.validation.dataset)
-        return read_target(labelled, name, target.task, recipe.positive)._replace(y=None)
+        return read_target(labelled, name, target.task, recipe.positive)._replace(labels=None)
     return read_target(source, name, target.task, recipe.positive)
 
 
-def _feature_table(recipe: Recipe, source: Source, params: Params) -> tuple[Table, PrepareSettings]:
-    table, ids = source.table, params.needs().ids
-    recipe.prepare.check(table.schema)
+def _features(
+    recipe: Recipe, source: Source, params: Params, side_tables: dict[str, Table]
+) -> tuple[View, PrepareSettings]:
+    schema, ids = source.schema, params.needs().ids
+    recipe.prepare.check(schema)
     if ids and recipe.features and set(recipe.features) != set(ids):
         raise InvalidInput(f'{params.name} learns from {quoted(ids)} alone. Remove "features".')
     roles = {recipe.target, recipe.weights, getattr(recipe.validation, "group", None)}
-    names = list(
-        ids or recipe.features or (name for name in table.schema.names if name not in roles)
-    )
+    names = list(ids or recipe.features or (name for name in schema.names if name not in roles))
     if not names:
         raise InvalidInput(f'Dataset "{source.name}" has no column to learn from but the target.')
     if recipe.target in names:
@@ -208,20 +239,21 @@ def _feature_table(recipe: Recipe, source: Source, params: Params) -> tuple[Tabl
     for name in names:
         if name not in recipe.prepare.derived:
             source.column(name)
-    available = table.schema.select([name for name in table.schema.names if name != recipe.target])
+    available = schema.select([name for name in schema.names if name != recipe.target])
     names, prepare = with_derived(names, available, recipe.prepare)
-    table = table.select(names)
-    for name in ids:
-        table = as_category(table, name)
-    return table, prepare
+    if not ids:
+        return source.view.select(names), prepare
+    # A recommender's model holds every rating, so its ids may as well be read whole.
+    table = reduce(as_category, ids, source.table.select(names))
+    return View.of(params.complete(table, side_tables), source.view.file), prepare
 
 
 def _with_ids_present(examples: Examples, params: Params, run: Run) -> Examples:
     for name in params.needs().ids:
-        absent = np.isnan(examples.table.values(name)[examples.rows])
-        if absent.all():
+        present = examples.where(~np.isnan(examples.table.values(name)))
+        if not present.count:
             raise InvalidInput(f'The column "{name}" is empty. Choose one that holds ids.')
-        if absent.any():
-            run.note(f'Skipped {counted(int(absent.sum()), "row")} with no "{name}".')
-            examples = examples.only(examples.rows[~absent])
+        if absent := examples.count - present.count:
+            run.note(f'Skipped {counted(absent, "row")} with no "{name}".')
+        examples = present
     return examples

@@ -1,16 +1,17 @@
 """What kind of question a target column poses, and its values as numbers."""
 
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from app.arrays import Vector
+from app.arrays import Integers
 from app.errors import InvalidInput, did_you_mean, quoted
 from app.ml.estimator import Params
 from app.ml.legend import Target, Task
 from app.ml.run import Run
 from app.ml.training.examples import Source
-from app.tables.conform import as_category
+from app.ml.views import View
 from app.tables.table import Column, Label
 
 MOST_CLASSES = 1000
@@ -25,14 +26,14 @@ _UNSUPERVISED: tuple[Task, ...] = ("clustering", "projection")
 class TargetValues(NamedTuple):
     target: Target
     column: Column | None  # how to read the same target in another table
-    y: Vector | None
+    labels: View | None
 
 
 def choose_task(source: Source, name: str | None, params: Params | None, run: Run) -> Task:
     tasks: tuple[Task, ...] = params.tasks if params else ("regression", "classification")
     if name is None:
         if tasks[0] in ("regression", "classification"):
-            columns = quoted(source.table.schema.names)
+            columns = quoted(source.schema.names)
             raise InvalidInput(
                 f'Name the column to predict as "target", one of {columns}, '
                 "or choose an algorithm that needs none, such as kmeans."
@@ -48,7 +49,7 @@ def choose_task(source: Source, name: str | None, params: Params | None, run: Ru
         return tasks[tasks.index(stated)]
     if source.column(name).type != "number":
         return "classification"
-    if not (classes := _numbered_classes(source.table.values(name))):
+    if not (classes := _numbered_classes(source.view, name)):
         return "regression"
     if classes > 2:
         remedy = '"task": "regression"' if params else "linear_regression"
@@ -56,13 +57,15 @@ def choose_task(source: Source, name: str | None, params: Params | None, run: Ru
     return "classification"
 
 
-def _numbered_classes(values: Vector) -> int:
+def _numbered_classes(view: View, name: str) -> int:
     """How many classes these numbers name, or 0 if they look like amounts."""
-    for sample in (values[:_PEEKED_ROWS], values):
-        distinct = np.unique(sample[~np.isnan(sample)])
+    distinct = np.empty(0)
+    for values in chain([view.values(name, 0, _PEEKED_ROWS)], (run for _, run in view.runs(name))):
+        distinct = np.union1d(distinct, np.unique(values))
+        distinct = distinct[~np.isnan(distinct)]
         if len(distinct) > _MOST_NUMBERED_CLASSES or (distinct % 1).any():
             return 0
-    repeated = len(values) >= _FEWEST_ROWS_PER_NUMBERED_CLASS * len(distinct)
+    repeated = view.rows >= _FEWEST_ROWS_PER_NUMBERED_CLASS * len(distinct)
     flags = set(distinct) in ({0, 1}, {-1, 1})
     return len(distinct) if flags or (repeated and len(distinct) > 1) else 0
 
@@ -80,24 +83,21 @@ def read_target(source: Source, name: str, task: Task, positive: Label | None) -
             f'The target "{name}" is a {column.type} column, and this algorithm predicts numbers. '
             "Use a classifier such as logistic_regression."
         )
-    y = np.array(source.table.values(name))
-    if len(huge := np.flatnonzero(np.abs(y) > _LARGEST_TARGET)):
-        raise InvalidInput(
-            f'Row {huge[0] + 1} has {y[huge[0]]:g} for "{name}", too large to square. '
-            "Rescale the column, or declare that value as missing when uploading."
-        )
-    return TargetValues(Target(task, name), column, y)
+    for start, y in source.view.runs(name):
+        if len(huge := np.flatnonzero(np.abs(y) > _LARGEST_TARGET)):
+            raise InvalidInput(
+                f'Row {start + huge[0] + 1} has {y[huge[0]]:g} for "{name}", too large to square. '
+                "Rescale the column, or declare that value as missing when uploading."
+            )
+    return TargetValues(Target(task, name), column, source.view.select([name]))
 
 
 def _read_classes(
     source: Source, column: Column, task: Task, positive: Label | None
 ) -> TargetValues:
-    name, table = column.name, source.table
-    if column.type in ("number", "text"):
-        table = as_category(table.select([name]), name)
-        column = table.schema.by_name[name]
-    y = np.array(table.values(name))
-    counts = np.bincount(y[~np.isnan(y)].astype(np.int64), minlength=len(column.levels))
+    name, labels = column.name, source.view.as_classes(column.name, MOST_CLASSES)
+    (column,) = labels.schema.columns
+    counts = _class_counts(labels)
     classes, found, labelled = column.levels, np.count_nonzero(counts), counts.sum()
     if found > MOST_CLASSES or found > max(labelled / 2, _MOST_NUMBERED_CLASSES):
         raise InvalidInput(
@@ -114,7 +114,16 @@ def _read_classes(
         affirmative = [column.codes[word] for word in _AFFIRMATIVE if word in column.codes]
         rarer = len(counts) - 1 - int(counts[::-1].argmin())
         index = 1 if column.type == "boolean" else next(iter(affirmative), rarer)
-    return TargetValues(Target(task, name, list(classes), index, positive is not None), column, y)
+    target = Target(task, name, list(classes), index, positive is not None)
+    return TargetValues(target, column, labels)
+
+
+def _class_counts(labels: View) -> Integers:
+    (column,) = labels.schema.columns
+    size = len(column.levels)
+    codes = (np.fmin(y, size).astype(np.int64) for _, y in labels.runs(column.name))
+    counts: Integers = np.sum([np.bincount(each, minlength=size + 1) for each in codes], axis=0)
+    return counts[:size]
 
 
 def _class_index(column: Column, label: Label) -> int:

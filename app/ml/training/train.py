@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 
 from app.errors import InvalidInput
-from app.ml.evaluate.outcome import Outcome
+from app.ml.data import Data
+from app.ml.evaluate.outcome import score
+from app.ml.evaluate.scorecard import Scorecard
 from app.ml.evaluate.skew import flattery_note, threshold_curves
+from app.ml.examples import Examples
 from app.ml.model import FittedModel
+from app.ml.prepare.data import prepared_data
 from app.ml.run import Run
-from app.ml.training.examples import Examples
 from app.ml.training.problem import Problem
 from app.ml.training.recipe import ByDataset, NoValidation, Validation
 from app.ml.training.validation import Split, choose_validation, split
@@ -39,38 +42,32 @@ def train(problem: Problem, run: Run) -> Trained:
     return train_finally(problem, method, run.part(share, 1), tested)
 
 
-def held_out(problem: Problem, splits: list[Split], run: Run) -> Outcome:
+def held_out(problem: Problem, splits: list[Split], run: Run) -> Scorecard:
     """Each split's test rows, as answered by a fit to its training rows."""
-    outcomes = []
+    scorecards = []
     for number, (fitted_on, tested_on) in enumerate(splits):
         # Its costs are worth watching, but its notes and history are not the stored model's.
         part = replace(
             run.part(number / len(splits), (number + 1) / len(splits)), notes=[], history={}
         )
-        model = problem.fit(problem.examples.only(fitted_on.rows), part)
-        outcomes.append(Outcome.of(model, tested_on, held_out=True))
-    return Outcome.joined(outcomes)
+        scorecards.append(score(problem.fit(fitted_on, part), problem.own(tested_on)))
+    return Scorecard.joined(scorecards)
 
 
 def train_finally(
     problem: Problem,
     method: Validation,
     run: Run,
-    tested: Outcome | None = None,
+    tested: Scorecard | None = None,
     test_examples: Examples | None = None,
 ) -> Trained:
     """Fit on all rows. The test is either done already, or is on rows of another dataset."""
-    model = problem.fit(problem.examples, run, problem.threshold_examples(run))
-    if not np.isfinite(model.rehearse().values).all():
-        raise InvalidInput(
-            "The fit overflowed. Look for extreme values in the data, and rescale them or "
-            "declare them as missing when uploading."
-        )
-    metrics = {"train": training_outcome(model, problem.examples).metrics()}
+    model, on_own_rows = _fit_and_score(problem, run)
+    metrics = {"train": on_own_rows.metrics()}
     if chosen_by := getattr(model.estimator, "validation_metrics", None):
         metrics["validation"] = chosen_by
     if test_examples:
-        tested = Outcome.of(model, test_examples, held_out=True)
+        tested = score(model, problem.own(test_examples))
     if tested:
         metrics["test"] = tested.metrics()
         if note := flattery_note(tested, metrics["test"]):
@@ -80,12 +77,27 @@ def train_finally(
     return Trained(problem, method, model, metrics)
 
 
-def training_outcome(model: FittedModel[Any], examples: Examples) -> Outcome:
-    if model.estimator.predicts_slowly and len(examples.rows) > _MOST_ROWS_SCORED_SLOWLY:
+def training_data(model: FittedModel[Any], examples: Examples) -> Data:
+    """Training rows to score a model on: a sample of them, if it is slow."""
+    if model.estimator.predicts_slowly and examples.count > _MOST_ROWS_SCORED_SLOWLY:
         random = np.random.default_rng(0)
-        sample = random.choice(examples.rows, _MOST_ROWS_SCORED_SLOWLY, replace=False)
-        examples = examples.only(np.sort(sample))
-    return Outcome.of(model, examples, held_out=False)
+        examples = examples.only(examples.sampled_rows(_MOST_ROWS_SCORED_SLOWLY, random))
+    return prepared_data(examples, model.plan, model.target, keep=False)
+
+
+def _fit_and_score(problem: Problem, run: Run) -> tuple[FittedModel[Any], Scorecard]:
+    examples = problem.own(problem.examples)
+    plan, data = problem.prepared(examples, run, problem.threshold_examples(run))
+    model = problem.model_of(problem.estimator(data, run), plan, problem.typical(examples))
+    if not np.isfinite(model.rehearse().values).all():
+        raise InvalidInput(
+            "The fit overflowed. Look for extreme values in the data, and rescale them or "
+            "declare them as missing when uploading."
+        )
+    if model.estimator.predicts_slowly or plan.images:
+        data = training_data(model, examples)
+    labelled = examples.reading.labels is not None
+    return model, Scorecard.on(model, data, held_out=False, labelled=labelled)
 
 
 def _train_beside_datasets(problem: Problem, method: ByDataset, run: Run) -> Trained:
@@ -94,5 +106,5 @@ def _train_beside_datasets(problem: Problem, method: ByDataset, run: Run) -> Tra
         return train_finally(problem, method, run, test_examples=first)
     second = problem.examples_in(method.test_dataset, run) if method.test_dataset else None
     trained = train_finally(problem, method, run, test_examples=second)
-    validated = Outcome.of(trained.model, first, held_out=True).metrics()
+    validated = score(trained.model, problem.own(first)).metrics()
     return replace(trained, metrics=trained.metrics | {"validation": validated})

@@ -101,8 +101,8 @@ class _Contest:
 
     def seconds_left(self, trial_seconds: float = 0.0) -> float:
         """Less what the winner's fit for the test and its fit on all rows will take."""
-        trial_rows = sum(len(each.train.rows) for each in self.design.choosing)
-        last_fits = _LAST_PASSES * len(self.problem.examples.rows) / trial_rows
+        trial_rows = sum(each.train.count for each in self.design.choosing)
+        last_fits = _LAST_PASSES * self.problem.examples.count / trial_rows
         slowest = max(trial_seconds, self.entries[0][1] if self.entries else 0.0)
         return self.seconds - (time.monotonic() - self.started) - last_fits * slowest
 

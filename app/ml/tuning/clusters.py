@@ -16,7 +16,8 @@ _LEAST_SLOPE = 0.05
 
 def silhouette(estimator: Estimator[Any], data: Data) -> float:
     """On a sample, since it compares every pair of rows. NaN for a single cluster."""
-    chosen = np.random.default_rng(0).permutation(data.count) < _MOST_SILHOUETTE_ROWS
+    chosen, size = np.zeros(data.count, np.bool_), min(data.count, _MOST_SILHOUETTE_ROWS)
+    chosen[np.random.default_rng(0).choice(data.count, size, replace=False)] = True
     X = data.subset(chosen).collect().X
     _, cluster, sizes = np.unique(
         estimator.predict(X).values, return_inverse=True, return_counts=True

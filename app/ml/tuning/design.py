@@ -21,7 +21,7 @@ class Design:
 
 
 def design(problem: Problem, run: Run, method: Validation | None = None) -> Design:
-    examples, count = problem.examples, len(problem.examples.rows)
+    examples, count = problem.examples, problem.examples.count
     method = method or choose_validation(problem, run.trial(0, 0))
     if isinstance(method, ByDataset):
         choosing = Split(examples, problem.examples_in(method.dataset, run))

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import numpy as np
 
 from app.errors import InvalidInput
-from app.ml.evaluate.outcome import mean_of
+from app.ml.evaluate.scorecard import Scorecard, mean_of
 from app.ml.evaluate.skew import is_skewed
 from app.ml.training.problem import Problem
 from app.ml.tuning.clusters import silhouette
@@ -46,7 +46,8 @@ def choose_metric(problem: Problem, wanted: Metric | None) -> Metric:
 
 def scores_of(fold: Fold) -> Scores:
     """The metrics that can be averaged over folds, and the first iterations' costs."""
-    found = fold.tested.metrics()
+    labelled = fold.split.test.reading.labels is not None
+    found = Scorecard.on(fold.model, fold.test_data, held_out=True, labelled=labelled).metrics()
     scores = {key: value for key, value in found.items() if not isinstance(value, list)}
     if fold.model.target.task == "clustering":
         scores["silhouette"] = silhouette(fold.model.estimator, fold.test_data)

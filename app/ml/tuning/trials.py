@@ -6,7 +6,7 @@ penalties share one pass over it.
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Generic, TypeVar
 
 from app.errors import InvalidInput
@@ -14,15 +14,19 @@ from app.ml.data import Data
 from app.ml.estimator import Estimator, Params
 from app.ml.evaluate.outcome import Outcome
 from app.ml.model import FittedModel
+from app.ml.prepare.data import prepared_data
 from app.ml.registry import ALGORITHMS
 from app.ml.run import Run
 from app.ml.threads import CORES, parallel
-from app.ml.training.examples import scoring_data
 from app.ml.training.problem import Problem
+from app.ml.training.reach import spreads
 from app.ml.training.validation import Split
 
 Measured = TypeVar("Measured")
 Item = TypeVar("Item")
+_Batch = tuple[list[Problem], Split]
+
+_MOST_CELLS_APART = 2**25
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,7 @@ class Fold:
 
     @cached_property
     def tested(self) -> Outcome:
-        return Outcome.on(self.model, self.test_data, held_out=True)
+        return Outcome.on(self.model, self.test_data)
 
 
 @dataclass(frozen=True)
@@ -54,17 +58,20 @@ def run_trials(
     run: Run,
 ) -> list[Trial[Measured]]:
     """Only what `measure` returns is kept, so that models do not pile up in memory."""
-    groups = _grouped(range(len(problems)), lambda index: _preparation_of(problems[index]))
+    apart = _are_sent_apart(problems)
+
+    def key(index: int) -> Hashable:
+        return _preparation_of(problems[index]), apart and _path_of(problems[index].params, index)
+
+    groups = _grouped(range(len(problems)), key)
     tasks = [(each, group) for each in splits for group in groups]
-
-    def work(number: int) -> list[Measured | InvalidInput]:
-        split, group = tasks[number]
-        part = run.trial(number / len(tasks), (number + 1) / len(tasks))
-        return _on_one_matrix([problems[index] for index in group], split, measure, part)
-
-    # A last task that would leave the other cores idle spreads its own shards over them instead.
-    together = len(tasks) - (len(tasks) % CORES == 1)
-    done = [*parallel(work, range(together)), *map(work, range(together, len(tasks)))]
+    batches = [([problems[index] for index in group], split) for split, group in tasks]
+    if apart:
+        done = list(
+            problems[0].compute.each(partial(_on_one_matrix, measure, Run(run.seed)), batches)
+        )
+    else:
+        done = _on_threads(batches, measure, run)
     results: list[list[Any]] = [[] for _ in problems]
     for (_, group), measured in zip(tasks, done, strict=True):
         for index, each in zip(group, measured, strict=True):
@@ -78,17 +85,37 @@ def run_trials(
     ]
 
 
+def _are_sent_apart(problems: Sequence[Problem]) -> bool:
+    """A cluster shares out whole trials, unless each is large and can itself be shared out."""
+    if not problems or problems[0].compute.name != "cluster":
+        return False
+    return any(not spreads(each.params) or each.cells <= _MOST_CELLS_APART for each in problems)
+
+
+def _on_threads(
+    batches: list[_Batch], measure: Callable[[Fold], Measured], run: Run
+) -> list[list[Measured | InvalidInput]]:
+    def work(number: int) -> list[Measured | InvalidInput]:
+        part = run.trial(number / len(batches), (number + 1) / len(batches))
+        return _on_one_matrix(measure, part, batches[number])
+
+    # A last batch that would leave the other cores idle spreads its own shards over them instead.
+    together = len(batches) - (len(batches) % CORES == 1)
+    at_once = batches[0][0][0].compute.at_once if batches else None
+    return [*parallel(work, range(together), at_once), *map(work, range(together, len(batches)))]
+
+
 def _on_one_matrix(
-    problems: list[Problem], split: Split, measure: Callable[[Fold], Measured], run: Run
+    measure: Callable[[Fold], Measured], run: Run, batch: _Batch
 ) -> list[Measured | InvalidInput]:
-    first = problems[0]
-    examples = first.examples.only(split.train.rows)
+    problems, split = batch
+    first, examples = problems[0], split.train
     try:
         plan, data = first.prepared(examples, run, first.threshold_examples(run))
     except InvalidInput as error:
         return [error] * len(problems)
     typical = first.typical(examples)
-    test_data = scoring_data(split.test, plan, first.target, keep=True)
+    test_data = prepared_data(first.own(split.test), plan, first.target, keep=True)
     paths = _grouped(range(len(problems)), lambda index: _path_of(problems[index].params, index))
 
     def work(number: int) -> list[Measured | InvalidInput]:
@@ -125,8 +152,9 @@ def _fit_each(data: Data, settings: list[Params], run: Run) -> list[Estimator[An
 
 
 def _preparation_of(problem: Problem) -> Hashable:
-    features = tuple(problem.examples.table.schema.names)
-    return problem.prepare.model_dump_json(), problem.params.needs(), features
+    features = tuple(problem.examples.schema.names)
+    needs = problem.params.needs(), spreads(problem.params)
+    return problem.prepare.model_dump_json(), needs, features
 
 
 def _path_of(params: Params, index: int) -> Hashable:

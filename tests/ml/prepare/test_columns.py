@@ -6,9 +6,10 @@ from app.ml.estimator import Needs
 from app.ml.legend import Kind, Target
 from app.ml.prepare.choose import choose_features
 from app.ml.run import Run
+from app.ml.views import View
 from app.tables.combine import table_of
 from app.tables.table import Column
-from tests.support.preparing import Prepared, table_with
+from tests.support.preparing import Prepared, table_with, view_of
 
 COUNT = np.arange(1, 201)
 NOISE, OTHER_NOISE = np.random.default_rng(0).normal(size=(2, 200))
@@ -69,7 +70,7 @@ def test_a_date_and_its_time_are_one_moment():
 def chosen(y, requested=False, **columns):
     run, classes = Run(), [0, 1] if y.dtype == bool else []
     target = Target("classification" if classes else "regression", "y", classes)
-    kept = choose_features(table_with(**columns), list(columns), requested, y * 1.0, target, run)
+    kept = choose_features(View.of(table_with(**columns)), requested, view_of(y), target, run)
     return kept, " ".join(run.notes)
 
 

@@ -12,7 +12,7 @@ from app.ml.legend import Target
 from app.ml.prepare.data import prepared_data
 from app.tables.combine import table_of
 from app.tables.table import Column
-from tests.support.preparing import Prepared, table_with
+from tests.support.preparing import Prepared, examples_of, table_with
 
 
 def numbers(X):
@@ -124,9 +124,11 @@ def test_principal_components_agree_with_scikit_learn():
 
 def copies_of(images, training=True, **augment):
     prepared = Prepared(vector(images), scale="none", augment=augment)
-    rows, y = np.arange(len(images)), np.arange(len(images), dtype=float)
-    arguments = (prepared.table, rows, prepared.plan, Target("regression"), y, np.ones(len(y)))
-    return prepared_data(*arguments, training=training, seed=0).collect()
+    examples = examples_of(prepared.table, np.arange(len(images)))
+    seed = 0 if training else None
+    return prepared_data(
+        examples, prepared.plan, Target("regression"), keep=True, seed=seed
+    ).collect()
 
 
 def test_image_copies_move_a_little_repeat_and_join_training_rows_only():
@@ -153,8 +155,7 @@ def test_pixels_in_number_columns_are_copied_as_a_vector_is():
     images = normal(5, 16)
     table = table_with(age=np.arange(5.0), **{f"pixel{at}": images[:, at] for at in range(16)})
     plan = Prepared(table, scale="none", augment={}).plan
-    arguments = (table, np.arange(5), plan, Target("regression"), np.zeros(5), np.ones(5))
-    X = prepared_data(*arguments, training=True, seed=0).collect().X
+    X = prepared_data(examples_of(table), plan, Target("regression"), keep=True, seed=0).collect().X
     np.testing.assert_array_equal(X[:, 1:], copies_of(images).X)
     assert X[:, 0].tolist() == [0, 1, 2, 3, 4] * 3
     np.testing.assert_array_equal(table.cells[1:].T, images)

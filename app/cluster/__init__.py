@@ -1,0 +1,1 @@
+"""Jobs that outgrow one process: datasets read by ranges, and passes spread over Dask workers."""

@@ -1,0 +1,132 @@
+"""With no room for rows, every job reads its dataset by ranges, and must end as it would have."""
+
+import io
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from app.errors import InvalidInput
+from app.ml.compute import Compute
+from app.ml.estimator import Shape
+from app.ml.registry import ALGORITHMS
+from app.ml.room import Room
+from app.ml.run import Run
+from app.ml.training.capacity import check_memory
+from app.ml.training.examples import Source
+from app.ml.training.problem import Problem
+from app.ml.training.recipe import Recipe
+from app.ml.training.train import train
+from app.ml.views import View
+from app.tables.combine import table_of
+from app.tables.table import Column
+from tests.support.scale import NUMBERS, STREAMED, asking, assert_alike, customers, learned
+from tests.support.service import Service
+
+TABLE = customers()
+REQUESTS = STREAMED | {
+    "mini-batches": asking("neural_network", "bought", hidden_layers=[3], max_iterations=2),
+    "a tree, which holds all rows": asking("decision_tree", "bought", max_depth=3),
+}
+
+
+@pytest.fixture(scope="module")
+def both(api, tmp_path_factory):
+    with Service(tmp_path_factory.mktemp("cramped"), job_cache_bytes=1) as service:
+        yield [(each, each.upload(TABLE)) for each in (service.api, api)]
+
+
+@pytest.mark.parametrize("name", REQUESTS)
+def test_a_streamed_fit_is_the_fit_in_memory(both, name):
+    streamed, held = (
+        learned(api, api.train(dataset, **REQUESTS[name]), TABLE[:20]) for api, dataset in both
+    )
+    assert_alike(streamed, held)
+
+
+def test_a_column_is_judged_by_all_its_rows_and_not_by_a_glimpse(both):
+    api, _ = both[0]
+    rare = np.arange(len(TABLE)) == 400
+    table = TABLE[[*NUMBERS, "amount"]].assign(id=range(len(TABLE)), rare=rare * 2.5, same=7)
+    assert api.train(table, target="amount")["unused_columns"] == ["id", "same"]
+
+
+def test_other_datasets_are_scored_and_predicted_in_blocks_too(both):
+    other = customers(seed=1).rename(columns={"x0": "X0"})
+    other.loc[[5, len(other) - 1], "region"] = ["west", "abroad"]
+    found = []
+    for api, dataset in both:
+        model = api.train(dataset, **STREAMED["Newton"])["name"]
+        request = {"model": model, "dataset": api.upload(other)["id"]}
+        scored = api.result("evaluate", **request)
+        predicted = api.result("predict", **request, output=f"{model}-answers")
+        content = api.get(f"/v1/datasets/{predicted['dataset']}/download").content
+        answers = pd.read_csv(io.BytesIO(content))
+        assert answers.region.tolist() == other.region.tolist()
+        assert "abroad" in predicted["notes"][0]
+        found.append([scored["metrics"], scored["importances"], answers.probability_2.tolist()])
+    assert_alike(*found)
+
+
+class Generated:
+    """A stored table whose rows are made up when they are read, so that it takes no memory."""
+
+    def __init__(self, width):
+        self.schema = self.read(0, 1, [*(f"x{at}" for at in range(width)), "y"]).schema
+
+    def read(self, start, stop, names):
+        return table_of([self._column(name, np.arange(start, stop)) for name in names])
+
+    def _column(self, name, rows):
+        if name == "y":
+            chance = self._column("x0", rows)[1]
+            column = Column(name=name, type="boolean", levels=[False, True])
+            return column, rows * 2**0.5 % 1 < chance
+        return Column(name=name, type="number"), rows * np.log(3 + int(name[1:])) % 1
+
+
+def trained_on(rows, width, **request):
+    file = Generated(width)
+    source, run = Source("generated", View(file.schema, rows, None, file)), Run()
+    problem = Problem.pose(Recipe(**request), source, None, run).with_useful_features(run)
+    return train(problem.on(Compute(Room(0), at_once=2)), run), file
+
+
+@pytest.mark.parametrize(
+    "given", [{"target": "y"}, {"algorithm": {"name": "kmeans", "k": 2, "tolerance": 0.01}}]
+)
+def test_memory_grows_by_a_few_bytes_a_row_at_most(monkeypatch, given):
+    for module in ("examples", "views"):
+        monkeypatch.setattr(f"app.ml.{module}.RUN_ROWS", 2**14)
+        monkeypatch.setattr(f"app.ml.{module}.MOST_SHARD_CELLS", 2**17)
+    monkeypatch.setattr("app.ml.training.copies._ROWS_TO_JUDGE_BY", 2**14)
+    monkeypatch.setattr("app.ml.optimize.second_order._MOST_SAMPLE_CELLS", 2**16)
+    trained_on(2**16, 2, **given)
+    rows = 2**21
+    tracemalloc.start()
+    try:
+        trained, _ = trained_on(rows, 2, **given)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert trained.metrics["train"]["rows"] == rows
+    assert peak < 8 * rows
+
+
+def test_the_area_under_the_curve_of_many_rows_is_right_to_five_places():
+    rows = 300_000
+    trained, file = trained_on(rows, 2, target="y")
+    table = file.read(0, rows, file.schema.names)
+    exact = roc_auc_score(table.values("y"), trained.model.predict(table).probabilities[:, 1])
+    assert trained.metrics["train"]["roc_auc"] == pytest.approx(exact, abs=1e-5)
+
+
+def test_only_fits_that_hold_all_rows_are_refused_for_their_number():
+    shape = Shape(10**11, 50, 50, False, "classification", 2)
+    for name in ("logistic_regression", "kmeans", "neural_network", "gaussian_anomaly"):
+        check_memory(ALGORITHMS[name].params(), shape)
+    for name, settings in (("random_forest", {}), ("logistic_regression", {"solver": "sgd"})):
+        with pytest.raises(InvalidInput, match="100,000,000,000 rows"):
+            check_memory(ALGORITHMS[name].params(**settings), shape)
