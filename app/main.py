@@ -1,6 +1,7 @@
 """Builds the application from the feature folders."""
 
 import gc
+import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -116,6 +117,8 @@ def create_app() -> Observed:
     """What each API process runs. Its settings come from the environment."""
     exit_with_parent()
     settings = Settings()
+    # Forms spool there, privately, and a full disk is reported as that.
+    tempfile.tempdir = str(settings.data_dir.resolve())
     configure_logs(settings.log_level)
     api = build_api(settings)
     return Observed(guarded(Front(api, settings), api), api.state.request_counts)

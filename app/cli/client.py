@@ -80,7 +80,10 @@ class Client:
 
     def download(self, dataset: str, format: str) -> Iterator[bytes]:
         path = path_of("datasets", dataset, "download")
-        with self._answer("GET", path, params={"format": format}) as response:
+        return self.stream("GET", path, params={"format": format})
+
+    def stream(self, method: str, path: str, **request: Any) -> Iterator[bytes]:
+        with self._answer(method, path, **request) as response:
             yield from response.iter_bytes()
 
     def discard(self, dataset: str) -> None:

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from app.cli import local
+from app.cli import reading as readers
 from app.cli.arguments import (
     Algorithm,
     AsJson,
@@ -32,6 +33,7 @@ cli = typer.Typer(
     "with the key in FITSERVE_API_KEY if it needs one.",
 )
 cli.add_typer(local.commands)
+cli.add_typer(readers.commands)
 cli.add_typer(keys, name="keys")
 
 

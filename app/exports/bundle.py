@@ -5,10 +5,13 @@ import zipfile
 from dataclasses import dataclass
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from app.errors import InvalidInput
 from app.ml.legend import Task
+from app.models.metrics import SplitMetrics
+from app.models.readers import ReadingTask
+from app.models.schemas import History
 from app.storage.encoding import to_json
 from app.tables.limits import check_unpacked
 from app.tables.table import Label
@@ -21,13 +24,20 @@ _BOUNDED_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _QUICKEST_LEVEL = 1
 
 
+class _Training(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    # An id: a name would lead to whichever dataset has it where the bundle is imported.
+    dataset: str = Field(pattern="^[0-9a-f]{32}$")
+
+
 class Document(BaseModel):
     """The fields of a version's description that the service relies on."""
 
     model_config = ConfigDict(extra="allow")
 
     algorithm: dict[str, Any]
-    task: Task
+    task: Task | ReadingTask
     features: list[str]
     target: str | None
     classes: list[Label] | None
@@ -36,6 +46,16 @@ class Document(BaseModel):
     examples_seen: int
     notes: list[str]
     request: dict[str, Any]
+    # A version that learned online from the start has none of these.
+    training_request: _Training | None = None
+    feature_types: dict[str, str] = {}
+    unused_columns: list[str] = []
+
+    @field_validator("metrics")
+    @classmethod
+    def _as_documented(cls, metrics: dict[str, Any]) -> dict[str, Any]:
+        SplitMetrics.model_validate(metrics, strict=True)
+        return metrics
 
 
 class _Format(BaseModel):
@@ -48,7 +68,13 @@ class Manifest(_Format):
     live: bool
     document: Document
     summary: dict[str, Any]
-    history: dict[str, Any]
+    history: dict[str, list[Any]]
+
+    @field_validator("history")
+    @classmethod
+    def _as_documented(cls, history: dict[str, list[Any]]) -> dict[str, list[Any]]:
+        History.model_validate({"cost": []} | history, strict=True)
+        return history
 
 
 @dataclass(frozen=True)
@@ -59,7 +85,7 @@ class Bundle:
 
     def pack(self) -> bytes:
         members = {
-            _MANIFEST: to_json(self.manifest.model_dump()),
+            _MANIFEST: to_json(self.manifest.model_dump(exclude_unset=True)),
             _MODEL: self.content,
             _STATE: self.state,
         }

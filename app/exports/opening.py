@@ -3,20 +3,26 @@
 import io
 import json
 import zipfile
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import orjson
 
 from app.errors import InvalidInput, TooLarge, quoted
 from app.exports.bundle import Bundle, Document
-from app.exports.checks import Unsound, check_model, require
+from app.exports.checks.arrays import Unsound, require
+from app.exports.checks.live import checked_state
+from app.exports.checks.model import check_model
 from app.ml.model import FittedModel, load_model
+from app.ml.ocr.reader import Reader
 from app.ml.online.blueprint import Blueprint
 from app.ml.online.model import LiveModel
-from app.ml.online.state import Delta, State
+from app.ml.online.state import State
 from app.ml.registry import ALGORITHMS
 from app.ml.stored import load
-from app.tables.limits import check_unpacked
+from app.models.readers import READER
+from app.storage.encoding import to_json
 
 _REMEDY = "Send a file from `export?format=fitserve`, unchanged."
 
@@ -26,14 +32,21 @@ class Learning(NamedTuple):
     state: State
 
 
-def open_bundle(packed: bytes) -> tuple[Bundle, FittedModel[Any] | Learning]:
+def open_bundle(packed: bytes) -> tuple[Bundle, FittedModel[Any] | Learning | Reader]:
     try:
         bundle = Bundle.unpack(packed)
         document = bundle.manifest.document
+        if document.algorithm["name"] == READER:
+            reader = _reader(bundle.content, document)
+            return _summarised(bundle, reader.summary()), reader
         _check_algorithm(document)
         if bundle.state is None:
-            return bundle, _trained(bundle.content, document)
-        return bundle, _learning(bundle.content, _state(bundle.state, len(packed)), document)
+            model = _trained(bundle.content, document)
+            own = (model.schema.names, model.target.classes)
+            require((document.features, document.classes or []) == own, "description")
+            return _summarised(bundle, model.estimator.summary(model.legend)), model
+        live = _live(bundle.content, document)
+        return bundle, Learning(live, checked_state(live, bundle.state, len(packed)))
     except (InvalidInput, TooLarge):
         raise
     except Unsound as fault:
@@ -59,17 +72,27 @@ def _trained(content: bytes, document: Document) -> FittedModel[Any]:
     return model
 
 
-def _learning(content: bytes, state: State, document: Document) -> Learning:
+def _reader(content: bytes, document: Document) -> Reader:
+    _check_archive(content)
+    reader = load(Reader, content)
+    require(document.task == "reading" and reader.sound(), "reader")
+    return reader
+
+
+def _summarised(bundle: Bundle, summary: dict[str, Any]) -> Bundle:
+    """What the model itself can tell is not taken from the manifest."""
+    plain = orjson.loads(to_json(summary))
+    return replace(bundle, manifest=bundle.manifest.model_copy(update={"summary": plain}))
+
+
+def _live(content: bytes, document: Document) -> LiveModel:
     _check_archive(content)
     blueprint = load(Blueprint, content)
     stated = (document.algorithm, document.task, document.target)
     require((blueprint.algorithm, blueprint.task, blueprint.target) == stated, "algorithm")
     if blueprint.trained is not None:
         _trained(blueprint.trained.tobytes(), document)
-    model = LiveModel(blueprint)
-    model.rehearse(state)
-    state.read(model.outline)
-    return Learning(model, state)
+    return LiveModel(blueprint)
 
 
 def _check_archive(content: bytes) -> None:
@@ -91,17 +114,3 @@ def _check_archive(content: bytes) -> None:
     require(
         sorted([*named, "structure.npy"]) == sorted(each.filename for each in members), "arrays"
     )
-
-
-def _state(content: bytes, packed_bytes: int) -> State:
-    """Kernels get copies of rows in the shapes that they ask for, so any shape is safe."""
-    delta, size = Delta.decode(content), 0
-    for indices, values in delta.rows.values():
-        require((indices >= 0).all(), "live state")
-        size += (int(indices.max(initial=-1)) + 1) * max(values.shape[1], 1) * values.itemsize
-    check_unpacked(size, packed_bytes)
-    require(delta.finite, "live state")
-    for names in delta.names.values():
-        require(isinstance(names, list) and set(map(type, names)) <= {str}, "live state")
-        require(len(set(names)) == len(names), "live state")
-    return State(delta)

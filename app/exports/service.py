@@ -8,6 +8,7 @@ from sqlalchemy import update
 from app.errors import FitserveError
 from app.exports.bundle import FORMAT, Bundle, Document, Manifest
 from app.exports.opening import Learning, open_bundle
+from app.ml.stored import intact
 from app.models import service as models
 from app.models.references import Version
 from app.online import journal
@@ -54,13 +55,13 @@ def bundle_of(store: Store, version: Version) -> bytes:
         summary=stored.summary,
         history=stored.history,
     )
-    return Bundle(manifest, models.read_content(store, version), state).pack()
+    return Bundle(manifest, intact(models.read_content(store, version)), state).pack()
 
 
 def import_bundle(store: Store, name: str, packed: bytes, key: RequestKey | None) -> dict[str, Any]:
     bundle, model = open_bundle(packed)
     manifest = bundle.manifest
-    document = manifest.document.model_dump(exclude=_LOCAL_FIELDS)
+    document = manifest.document.model_dump(exclude=_LOCAL_FIELDS, exclude_unset=True)
     document["imported_from"] = f"{manifest.model}@{manifest.version}"
     content = models.stage(store, bundle.content)
 

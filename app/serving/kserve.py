@@ -27,6 +27,7 @@ from app.web.caller import caller
 from app.web.examples import HOUSE
 from app.web.front import hot
 from app.web.limits import check_json_size
+from app.web.openapi import error_responses
 from app.web.problems import REWORDINGS
 from app.web.responses import Json
 from app.web.rows import RowsBody
@@ -38,7 +39,7 @@ Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
 router = APIRouter(
     prefix="/v2",
     tags=["Open Inference Protocol"],
-    responses={status: {"model": schemas.InferenceError} for status in (400, 404)},
+    responses=error_responses(schemas.InferenceError.model_json_schema()),
 )
 
 _PLATFORM = "fitserve"

@@ -17,6 +17,7 @@ from app.serving.protocols import UnevenColumns, rows_of_columns, sized, status_
 from app.tables.table import Label
 from app.web.examples import HOUSE
 from app.web.front import hot
+from app.web.openapi import error_responses
 from app.web.problems import REWORDINGS
 from app.web.responses import Json
 from app.web.rows import RowsBody
@@ -34,7 +35,7 @@ class MlflowPredictions(BaseModel):
 router = APIRouter(
     prefix="/v1/models/{model}",
     tags=["MLflow scoring"],
-    responses={status: {"model": MlflowError} for status in (400, 404)},
+    responses=error_responses(MlflowError.model_json_schema()),
 )
 
 _FORMS = ("dataframe_split", "dataframe_records", "instances", "inputs")
@@ -124,6 +125,7 @@ REWORDINGS[re.compile(r"/v1/models/[^/]+/(invocations|ping|health|version)")] = 
 @router.post(
     "/invocations",
     response_model=MlflowPredictions,
+    responses={415: {"content": {"text/plain": {"schema": {"type": "string"}}}}},
     openapi_extra={"requestBody": {"required": True, "content": _CONTENT}},
 )
 @hot("POST", "invocations")

@@ -15,7 +15,7 @@ MOST_BODIES_HELD = 4
 SMALL_BODY_BYTES = 2**16
 
 # These go to disk as they arrive.
-_UPLOADS = ("/v1/datasets", "/v1/files")
+_UPLOADS = "/v1/datasets"
 # Past spaces, and the marks and zeros of the encodings that Python's own parser takes.
 _FIRST_SIGN = re.compile(rb"[^\s\0\xef\xbb\xbf\xfe\xff]")
 _JSON_OPENINGS = (b"{", b"[")
@@ -55,7 +55,7 @@ class MeteredBody:
 
     def __init__(self, bodies: Bodies, path: str, receive: Receive) -> None:
         self._bodies, self._receive = bodies, receive
-        self._in_memory = path not in _UPLOADS
+        self._in_memory = path != _UPLOADS
         self._setting = "max_request_bytes" if self._in_memory else "max_upload_bytes"
         self._limit: int = getattr(bodies.settings, self._setting)
         self._received = self._held = self._values = 0

@@ -30,6 +30,14 @@ def rows_body(rows: list[Any], **fields: dict[str, Any]) -> dict[str, Any]:
     return {"requestBody": {"required": True, "content": content}}
 
 
+def error_responses(
+    schema: dict[str, Any], media_type: str = "application/json"
+) -> dict[int | str, dict[str, Any]]:
+    content = {media_type: {"schema": schema}}
+    meanings = {"4XX": "Refused", "5XX": "Failed"}
+    return {key: {"description": meaning, "content": content} for key, meaning in meanings.items()}
+
+
 def _defaults_in_words(schemas: dict[str, Any]) -> None:
     """A generated client sends each `default`, and a search never varies a setting that is sent."""
     for schema in schemas.values():
@@ -55,12 +63,12 @@ def document_problems(app: FastAPI) -> None:
         document["components"]["securitySchemes"] = {"key": _KEY_SCHEME}
         # The empty choice stands for loopback, where no key is needed.
         document["security"] = [{"key": []}, {}]
-        content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+        problems = error_responses({"$ref": "#/components/schemas/Problem"}, MEDIA_TYPE)
         for path in document["paths"].values():
             for operation in path.values():
                 operation["responses"].pop("422", None)
-                for statuses, meaning in (("4XX", "Refused"), ("5XX", "Failed")):
-                    operation["responses"][statuses] = {"description": meaning, "content": content}
+                for statuses, response in problems.items():
+                    operation["responses"].setdefault(statuses, response)
         return document
 
     app.openapi = with_problems  # type: ignore[method-assign]

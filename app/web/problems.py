@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field, ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from app.errors import DiskFull, FitserveError, InvalidInput, describe_faults, problem
+from app.errors import DiskFull, FitserveError, InvalidInput, TooLarge, describe_faults, problem
 from app.web.responses import Json
 
 MEDIA_TYPE = "application/problem+json"
@@ -36,6 +36,8 @@ _DISK_FULL = {
     ),
     "sqlstate": ("53100",),  # PostgreSQL's
 }
+# Python, orjson and pydantic read deeper JSON than they can write or walk, and have no type for it.
+_TOO_DEEP = re.compile("Recursion limit reached|depth exceeded")
 # Outside protocols have error bodies of their own, on their own paths.
 REWORDINGS: dict[re.Pattern[str], Callable[[dict[str, Any]], Response]] = {}
 logger = logging.getLogger("fitserve")
@@ -58,6 +60,8 @@ def problem_of(error: BaseException) -> dict[str, Any]:
     # FastAPI wraps whatever fails while it reads a body.
     if _disk_is_full(error) or _disk_is_full(error.__cause__):
         return DiskFull("The disk is full. Free some space and try again.").problem()
+    if isinstance(error, TypeError | ValueError | RuntimeError) and _TOO_DEEP.search(str(error)):
+        return TooLarge("The JSON nests too deep. Flatten it.").problem()
     if isinstance(error, HTTPException):
         if isinstance(error.__cause__, FitserveError):
             return error.__cause__.problem()

@@ -10,6 +10,8 @@ def locked(tmp_path_factory):
     folder = tmp_path_factory.mktemp("locked")
     settings = {"workers": 2, "job_workers": 1, "cors_origins": "https://Shop.example/"}
     with locked_service(folder / "data", **settings) as service:
-        printed, _ = Commands(service.url, folder).run("keys", "recover", "--data-dir", "data")
+        owner = Commands(service.url, folder)
+        owner.environment |= service.environment
+        printed, _ = owner.run("keys", "recover", "--data-dir", "data")
         service.api.headers.update(bearer(printed.strip()))
         yield service

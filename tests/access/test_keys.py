@@ -2,6 +2,7 @@ import stat
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
+import pandas as pd
 import pytest
 
 from app.access.keys import show_first_key
@@ -23,6 +24,7 @@ from tests.support.live import Live, offers, records
 from tests.support.service import fresh_name, ok, refusal
 
 
+@pytest.mark.own_storage
 def test_first_starts_show_one_admin_key_once(tmp_path, capfd):
     services = [locked_service(tmp_path, job_workers=0) for _ in range(2)]
     with ExitStack() as running, ThreadPoolExecutor() as pool:
@@ -56,6 +58,7 @@ def test_loopback_makes_no_key_and_honours_one(api):
     assert "admin" not in [key["name"] for key in ok(api.get("/v1/keys"))["items"]]
 
 
+@pytest.mark.own_storage
 def test_the_data_folder_is_private_and_holds_no_key(locked):
     request, repeat = {"name": "twice", "scopes": ["learn"]}, {"Idempotency-Key": "k"}
     made, again = (ok(locked.api.post("/v1/keys", json=request, headers=repeat)) for _ in "12")
@@ -131,7 +134,7 @@ def test_the_commands_make_use_and_revoke_a_key(locked, tmp_path):
     admin = fitserve.environment["FITSERVE_API_KEY"] = locked.api.headers["authorization"][7:]
     key, _ = fitserve.run("keys", "create", "ci", "-s", "train", "-s", "learn", "-m", "offers")
     fitserve.environment["FITSERVE_API_KEY"] = key
-    offers(60).to_csv(tmp_path / "offers.csv", index=False)
+    pd.DataFrame(offers(60)).to_csv(tmp_path / "offers.csv", index=False)
     assert fitserve.json("train", "offers.csv", "-t", "accepted")["model"] == "offers"
     assert fitserve.run("predict", "offers", "offers.csv")[0].count("\n") == 61
     fitserve.environment["FITSERVE_API_KEY"] = admin

@@ -66,7 +66,8 @@ def test_the_jobs_of_another_model_are_closed(team):
 
 def test_its_dataset_names_are_its_own(api, team):
     limited, name, secret_id = team.limited, team.secret["name"], team.secret["id"]
-    assert refusal(limited.get(f"/v1/datasets/{name}/rows"), 404)
+    for part in ("rows", "download", "plots", "plots/histogram"):
+        assert refusal(limited.get(f"/v1/datasets/{name}/{part}"), 404)
     assert refusal(limited.delete(f"/v1/datasets/{secret_id}"), 403)
     limited.upload(HOUSES[:5], name=name)
     made = limited.result("predict", model=team.own, dataset=secret_id, output=name)

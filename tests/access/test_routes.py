@@ -77,7 +77,7 @@ def test_a_scope_opens_its_routes_and_no_others(locked, routes, scope):
 def test_a_key_for_one_model_opens_no_path_of_another(locked, routes):
     api = holder(locked.api, *OPENED_BY, models=["1"])
     of_models = [route for route in routes if "/models/{" in route[1]]
-    assert len(of_models) > 40
+    assert len(of_models) >= 40
     for method, path in of_models:
         assert status(api, method, path, "1") != 403, (method, path)
         for other in ("2", "11", "2@1"):

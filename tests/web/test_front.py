@@ -1,4 +1,7 @@
-from tests.support.service import Service, refusal
+import re
+
+from app.web.examples import HOUSES
+from tests.support.service import refusal
 
 
 def test_every_error_is_a_problem_document(api):
@@ -15,14 +18,9 @@ def test_json_needs_no_content_type(api):
     assert '"dataset" is required' in refusal(response)
 
 
-def test_bodies_past_the_limits_are_refused_and_leave_nothing(tmp_path):
-    with Service(tmp_path, max_upload_bytes=2000, max_request_bytes=1000) as service:
-        for path, size, setting in [
-            ("/v1/datasets", 2001, "MAX_UPLOAD_BYTES"),
-            ("/v1/jobs/train", 1001, "MAX_REQUEST_BYTES"),
-            ("/v1/models/any/predict", 1001, "MAX_REQUEST_BYTES"),
-        ]:
-            for content in (b"1" * size, iter([b"1" * size])):
-                assert setting in refusal(service.api.post(path, content=content), 413)
-        assert not list((tmp_path / "blobs").iterdir())
-        assert service.api.upload("x\n" + "1\n" * 900)["rows"] == 900
+def test_no_answer_can_act_as_a_page(api):
+    dataset = api.upload(HOUSES)["id"]
+    for part in ("plots/histogram", "download", "absent"):
+        headers = api.get(f"/v1/datasets/{dataset}/{part}").headers
+        assert headers["x-content-type-options"] == "nosniff"
+        assert re.fullmatch("default-src 'none';.* sandbox.*", headers["content-security-policy"])

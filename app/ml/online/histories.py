@@ -17,7 +17,7 @@ from app.tables.raw import coded, is_vectors
 from app.tables.table import Column, Label, label_key
 from app.tables.words import is_blank
 
-_RING = 2**20
+RING = 2**20
 _PREVIOUS, _ITEM, _VALUE = range(3)
 History = dict[int, float]  # from item to rating, or to the number of events
 
@@ -89,8 +89,8 @@ class Histories:
             return []
         event = int(self._draft.look("latest", np.array([number]), 1)[0, 0])
         found: list[tuple[int, float]] = []
-        while event > max(self.events - _RING, 0):
-            previous, item, value = self._draft.state.matrices["log"][event % _RING].tolist()
+        while event > max(self.events - RING, 0):
+            previous, item, value = self._draft.state.matrices["log"][event % RING].tolist()
             found.append((int(item), value))
             # Only a read that a delta has overtaken could point forwards, and it is done again.
             event = min(int(previous), event - 1)
@@ -108,7 +108,7 @@ class Histories:
         history[item] = value + history.get(item, 0.0) if self._adds_up else value
 
     def last_item(self) -> int | None:
-        entry = self._draft.look("log", np.array([self.events % _RING]), 3)[0]
+        entry = self._draft.look("log", np.array([self.events % RING]), 3)[0]
         return int(entry[_ITEM]) if self.events else None
 
     def record(self, users: list[str], items: Integers, values: Vector) -> None:
@@ -116,7 +116,7 @@ class Histories:
         distinct, places = np.unique(np.array(numbers, np.int64), return_inverse=True)
         latest = self._draft.rows("latest", distinct, 1)[:, 0]
         events = self.events + 1 + np.arange(len(users))
-        log = self._draft.rows("log", events % _RING, 3)
+        log = self._draft.rows("log", events % RING, 3)
         log[:, _ITEM], log[:, _VALUE] = items, values
         for row, place in enumerate(places.tolist()):
             log[row, _PREVIOUS], latest[place] = latest[place], events[row]
