@@ -8,7 +8,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from sqlalchemy import select
 
-from app.errors import InvalidInput, NotFound
+from app.errors import Damaged, InvalidInput, NotFound
 from app.jobs import queue
 from app.jobs.contract import Inputs, JobRequest
 from app.jobs.registry import KINDS
@@ -59,14 +59,18 @@ def _submit(store: Store, body: JobRequest, key: RequestKey | None) -> str:
     except NotFound as error:
         # The path is right; it is the body that is at fault.
         raise InvalidInput(error.detail) from error
-    limit = store.settings.max_queued_jobs
+    except Damaged:
+        with store.database.read() as connection:
+            inputs.confirm(connection)  # It is no damage if a file has just been deleted.
+        raise
+
+    def add() -> str:
+        inputs.confirm(connection)
+        limit = store.settings.max_queued_jobs
+        return queue.add(connection, body.kind, request, inputs.pinned, limit)
+
     with store.database.write() as connection:
-        job_id = once(
-            connection,
-            store.settings,
-            key,
-            lambda: queue.add(connection, body.kind, request, inputs.pinned, limit),
-        )
+        job_id = once(connection, store.settings, key, add)
     store.job_changes.send()
     return job_id
 

@@ -3,6 +3,8 @@
 import io
 import json
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from functools import cache
 from typing import Any, TypeVar
@@ -55,28 +57,42 @@ def dump(value: Stored) -> bytes:
 
 
 def load(kind: type[T], content: bytes) -> T:
-    try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+    with _opened(content) as archive:
 
-            def decode(part: dict[str, Any]) -> Array | dict[str, Any]:
-                if "$array" in part:
-                    part = _read_array(archive, part["$array"])
-                elif "$sparse" in part:
-                    part = scipy.sparse.csr_array(tuple(part["$sparse"]), shape=part["shape"])
-                return part
+        def decode(part: dict[str, Any]) -> Array | dict[str, Any]:
+            if "$array" in part:
+                return _read_array(archive, part["$array"])
+            if "$sparse" in part:
+                part = scipy.sparse.csr_array(tuple(part["$sparse"]), shape=part["shape"])
+            return part
 
-            structure = json.loads(_read_array(archive, "structure").tobytes(), object_hook=decode)
+        structure = json.loads(_read_array(archive, "structure").tobytes(), object_hook=decode)
         if structure["format"] > FORMAT_VERSION:
             raise Damaged(
                 "This model was stored by a newer release of fitserve. Upgrade to use it."
             )
         value: T = _adapter(kind).validate_python(structure["value"])  # type: ignore[arg-type]
+    return value
+
+
+def intact(content: bytes) -> bytes:
+    """For bytes that are passed on without being loaded."""
+    with _opened(content) as archive:
+        if archive.testzip():
+            raise ValueError("A checksum differs")
+    return content
+
+
+@contextmanager
+def _opened(content: bytes) -> Iterator[zipfile.ZipFile]:
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            yield archive
     except (Damaged, MemoryError):
         raise
     except Exception as error:
         # Damaged bytes can fail in any of the ways that zip, NumPy and JSON have.
         raise Damaged("The stored model is damaged. Restore it or train it again.") from error
-    return value
 
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> Array:

@@ -11,12 +11,13 @@ from app.errors import Conflict, Damaged, NotFound, quoted
 from app.ml.model import FittedModel, load_model
 from app.models.changes import changes
 from app.models.readers import refuse_reader
-from app.models.references import Version, by_id, resolve
+from app.models.references import Version, resolve
 from app.settings import MEGABYTE
 from app.storage.database import bare
 from app.storage.encoding import new_id, timestamp
 from app.storage.schema import aliases, metadata, models, version_contents, versions
 from app.storage.store import Store, refuse_if_in_use
+from app.storage.sweep import unless_deleted
 
 # A larger commit would stall every other writer.
 _MOST_INLINE_BYTES = MEGABYTE
@@ -97,11 +98,8 @@ def read_content(store: Store, version: Version) -> bytes:
         row = contents_of(connection, version, "content", "blob")
     if not row.blob:
         return bytes(row.content or b"")
-    try:
+    with unless_deleted(store, row.blob):
         return store.blobs.path(row.blob).read_bytes()
-    except (Damaged, FileNotFoundError):
-        by_id(store.database.raw(), version.id)  # No damage, if it has just been deleted.
-        raise
 
 
 def load(store: Store, version: Version) -> FittedModel[Any]:

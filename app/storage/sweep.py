@@ -1,11 +1,12 @@
-"""Removes the files that no table's `blob` column names."""
+"""A file lives as long as some table's `blob` column names it."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 from sqlalchemy import Connection, column, inspect, select, table
 
+from app.errors import Damaged, NotFound
 from app.settings import DAY
 from app.storage.schema import metadata
 from app.storage.store import Store
@@ -23,8 +24,19 @@ def adding(store: Store, blob: str | None) -> Iterator[Connection]:
         with store.database.write() as connection:
             yield connection
     finally:
-        if blob and not _is_named(store, blob):
+        if blob and not _is_named(store.database.write, blob):
             store.blobs.delete(blob)
+
+
+@contextmanager
+def unless_deleted(store: Store, blob: str) -> Iterator[None]:
+    """For reading a blob: it is no damage if it has gone with its row."""
+    try:
+        yield
+    except (Damaged, FileNotFoundError) as error:
+        if _is_named(store.database.read, blob):
+            raise
+        raise NotFound("It has just been deleted. Choose another.") from error
 
 
 def sweep(store: Store, thorough: bool = False) -> None:
@@ -55,7 +67,7 @@ def named_blobs(connection: Connection) -> set[str]:
     return named
 
 
-def _is_named(store: Store, blob: str) -> bool:
+def _is_named(view: Callable[[], AbstractContextManager[Connection]], blob: str) -> bool:
     columns = [each.c.blob for each in metadata.tables.values() if "blob" in each.c]
-    with store.database.write() as connection:
+    with view() as connection:
         return any(connection.scalar(select(each).where(each == blob)) for each in columns)
