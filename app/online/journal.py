@@ -4,8 +4,10 @@ The database is the only truth. Any process replays what it has missed by sequen
 process owns a model.
 """
 
+import gc
 import threading
 from collections import OrderedDict
+from functools import cache
 
 from app.ml.online.blueprint import Blueprint
 from app.ml.online.model import LiveModel
@@ -141,4 +143,12 @@ class Replicas:
         else:
             replica.state, replica.sequence = replica.model.start({}), version.sequence
         replica.model.rehearse(replica.state)
+        _freeze_objects(replica.model.params.name)
         return replica
+
+
+@cache
+def _freeze_objects(algorithm: str) -> None:
+    """Once for each: what Numba made to load its kernels never dies, and is slow to scan."""
+    gc.collect()
+    gc.freeze()

@@ -20,7 +20,10 @@ from app.storage.store import Store
 from app.tables.table import Label
 from app.web.idempotency import RequestKey, once
 
-RowId = Annotated[StrictStr, Field(min_length=1, max_length=255)] | StrictInt
+RowId = (
+    Annotated[StrictStr, Field(min_length=1, max_length=255)]
+    | Annotated[StrictInt, Field(ge=-(2**63), lt=2**64)]
+)
 
 _IDS_AT_ONCE = 500
 _FIND = "SELECT id, content, expires_at FROM pending_rows WHERE model = ? AND id IN ({})"
