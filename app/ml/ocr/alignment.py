@@ -4,12 +4,12 @@ A sliding network says how each part of a strip is off, and smooth curves throug
 correct the track. The later stages so meet text of one size, upright, and dark on light.
 """
 
-from random import Random
 from typing import NamedTuple
 
 import numpy as np
 
 from app.arrays import Matrix, Matrix32, Vector
+from app.ml.ocr.chance import Chance
 from app.ml.ocr.features import STRIP_CHANNELS, Gradients
 from app.ml.ocr.networks import Network, Samples
 from app.ml.ocr.strips import Track, at_columns, column_count, strip_of
@@ -73,10 +73,10 @@ def _smoothed(columns: Vector, answers: Matrix32, weights: Vector, width: int) -
     return curves.clip(-_LARGEST_CORRECTION, _LARGEST_CORRECTION)
 
 
-def samples(strip: Matrix32, line: Line | None, track: Track, random: Random) -> Samples:
+def samples(strip: Matrix32, line: Line | None, track: Track, random: Chance) -> Samples:
     """From a strip of dark text along a track through its flat line, or of no text."""
     sign = random.choice((-1, 1))
-    columns = np.array([random.randrange(len(track) - 1) for _ in range(len(track) // 12 + 2)])
+    columns = np.arange(random.randrange(3), len(track) - 1, 7)
     X = Gradients(strip * np.float32(sign)).around(columns.astype(np.float64), _EDGES)
     y = np.full((len(columns), OUTPUTS), np.nan, np.float32)
     y[:, _PRESENT] = -1

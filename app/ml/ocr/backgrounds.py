@@ -1,12 +1,12 @@
 """Pictures without text: what text is drawn on, and what must not be taken for it."""
 
 from collections.abc import Sequence
-from random import Random
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
 from app.arrays import Array, Matrix32
+from app.ml.ocr.chance import Chance
 from app.ml.ocr.strips import level_track, resample
 
 _SIDE = 320
@@ -14,15 +14,14 @@ _MADE_UP = 60
 
 
 class Backgrounds:
-    def __init__(self, photos: Sequence[Array], generator: np.random.Generator) -> None:
-        random = Random(int(generator.integers(2**63)))
-        makers = (_leaves, _leaves, _lattice, _clouds)
+    def __init__(self, photos: Sequence[Array], random: Chance) -> None:
+        makers = (_leaves, _leaves, _leaves, _lattice, _foliage, _clouds)
         self.made_up = [
             _weathered(makers[index % len(makers)](random), random) for index in range(_MADE_UP)
         ]
         self.photos = photos
 
-    def patch(self, rows: int, columns: int, random: Random) -> Matrix32:
+    def patch(self, rows: int, columns: int, random: Chance) -> Matrix32:
         """Part of one of them, at any scale and tilt. Given photos make up half."""
         if self.photos and random.random() < 0.5:
             picture = _part_of(random.choice(self.photos), random)
@@ -39,13 +38,13 @@ class Backgrounds:
         return resample(picture, track, rows, 1, 128.0)[:, :columns]
 
 
-def _part_of(photo: Array, random: Random) -> Matrix32:
+def _part_of(photo: Array, random: Chance) -> Matrix32:
     step = random.randint(1, max(min(photo.shape) // _SIDE, 1))
     top, left = (random.randint(0, max(side - step * _SIDE, 0)) for side in photo.shape)
     return photo[top::step, left::step][:_SIDE, :_SIDE].astype(np.float32, order="C")
 
 
-def _leaves(random: Random) -> Image.Image:
+def _leaves(random: Chance) -> Image.Image:
     """Shapes of all sizes that hide each other, as things do (Lee, Mumford and Huang, 2001)."""
     image = _clouds(random)
     draw = ImageDraw.Draw(image)
@@ -70,7 +69,7 @@ def _leaves(random: Random) -> Image.Image:
     return image
 
 
-def _lattice(random: Random) -> Image.Image:
+def _lattice(random: Chance) -> Image.Image:
     """Bricks, windows, railings and rows of studs, which repeat as letters do."""
     image = _clouds(random)
     draw, y = ImageDraw.Draw(image), 0.0
@@ -90,19 +89,27 @@ def _lattice(random: Random) -> Image.Image:
     return image
 
 
-def _clouds(random: Random) -> Image.Image:
+def _clouds(random: Chance) -> Image.Image:
     """Noise at every scale, at times drawn out into a grain."""
-    generator = np.random.default_rng(random.getrandbits(63))
     total, roughness = np.zeros((_SIDE, _SIDE), np.float32), random.uniform(0.1, 1.0)
     stretch = [1, random.choice((1, 1, 8))]
     random.shuffle(stretch)
     for cells in (3, 8, 20, 50, 120):
-        noise = generator.standard_normal([cells // each + 2 for each in stretch], np.float32)
+        noise = random.arrays.standard_normal([cells // each + 2 for each in stretch], np.float32)
         smooth = Image.fromarray(noise).resize((_SIDE, _SIDE), Image.Resampling.BICUBIC)
         total += np.asarray(smooth) / cells**roughness
     return Image.fromarray((128 + 45 * total / total.std()).clip(0, 255).astype(np.uint8))
 
 
-def _weathered(image: Image.Image, random: Random) -> Matrix32:
+def _foliage(random: Chance) -> Image.Image:
+    """Ragged patches of light and dark."""
+    clouds = _clouds(random)
+    around = clouds.filter(ImageFilter.BoxBlur(random.uniform(2, 10)))
+    detail = np.asarray(clouds, np.float32) - np.asarray(around)
+    patches = np.tanh(random.uniform(1, 4) * (detail / detail.std() - random.uniform(-1, 1)))
+    return Image.fromarray((128 + 110 * patches).astype(np.uint8))
+
+
+def _weathered(image: Image.Image, random: Chance) -> Matrix32:
     image = image.filter(ImageFilter.GaussianBlur(random.uniform(0.4, 1.0)))
     return np.asarray(Image.blend(image, _clouds(random), random.uniform(0, 0.3)), np.float32)

@@ -2,7 +2,6 @@
 
 import io
 import math
-from random import Random
 
 import numpy as np
 from PIL import Image
@@ -10,6 +9,7 @@ from PIL import Image
 from app.arrays import Array, Matrix32
 from app.ml.kernel import vector_kernel
 from app.ml.ocr.backgrounds import Backgrounds
+from app.ml.ocr.chance import Chance
 from app.ml.ocr.fonts import FAR, GLYPH_CAPITAL
 from app.ml.ocr.strips import Track, at_columns, resample
 from app.ml.ocr.typesetting import Line
@@ -21,11 +21,11 @@ _BLUR_TAPS = np.arange(-3, 4)
 
 
 class Camera:
-    def __init__(self, backgrounds: Backgrounds, generator: np.random.Generator) -> None:
+    def __init__(self, backgrounds: Backgrounds, random: Chance) -> None:
         self.backgrounds = backgrounds
-        self.noise = generator.standard_normal(_NOISE_SIDE, np.float32)
+        self.noise = random.arrays.standard_normal(_NOISE_SIDE, np.float32)
 
-    def photograph(self, line: Line, track: Track, rows: int, random: Random) -> Matrix32:
+    def photograph(self, line: Line, track: Track, rows: int, random: Chance) -> Matrix32:
         """Dark text on a lighter ground, along a track through the flat line."""
         pixel = float(track[len(track) // 2, 3])
         ground = self._ground(rows, len(track), random)
@@ -34,7 +34,7 @@ class Camera:
         resolution = min(random.uniform(least, 1.9), 1.0)
         return self.expose(picture, resolution, min(1.0, 1.5 / pixel), random)
 
-    def expose(self, picture: Matrix32, resolution: float, blur: float, random: Random) -> Matrix32:
+    def expose(self, picture: Matrix32, resolution: float, blur: float, random: Chance) -> Matrix32:
         """`picture` runs from 0 to 1. The sensor has `resolution` pixels to each of its own."""
         rows, columns = picture.shape
         softness = blur * random.choice((0.5, 0.9, 1.5)) * random.random() + 0.35 / resolution - 0.1
@@ -55,20 +55,20 @@ class Camera:
             picture = _compressed(picture, random.randint(25, 85))
         return _resized(picture, rows, columns) if resolution < 1 else picture
 
-    def _ground(self, rows: int, columns: int, random: Random) -> Matrix32:
+    def _ground(self, rows: int, columns: int, random: Chance) -> Matrix32:
         """Texture around zero."""
         if random.random() < 0.35:
             return np.zeros((rows, columns), np.float32)
         return (self.backgrounds.patch(rows, columns, random) - 128) / np.float32(128)
 
-    def _noise(self, shape: tuple[int, ...], random: Random) -> Matrix32:
+    def _noise(self, shape: tuple[int, ...], random: Chance) -> Matrix32:
         top, left = (
             random.randint(0, have - need) for have, need in zip(_NOISE_SIDE, shape, strict=True)
         )
         return self.noise[top : top + shape[0], left : left + shape[1]]
 
 
-def _paint(line: Line, track: Track, pixel: float, ground: Matrix32, random: Random) -> Matrix32:
+def _paint(line: Line, track: Track, pixel: float, ground: Matrix32, random: Chance) -> Matrix32:
     def distances_in(flat: Matrix32, along: Track) -> Matrix32:
         return resample(flat, along, len(ground), 1, float(-FAR))
 

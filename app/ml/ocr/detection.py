@@ -1,7 +1,6 @@
 """The first stage: a window slides over the photo at several scales, and its hits are merged."""
 
 import math
-from random import Random
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ import scipy
 from PIL import Image
 
 from app.arrays import Array, Integers, Matrix32, Vector
+from app.ml.ocr.chance import Chance
 from app.ml.ocr.features import BAND_PITCH, DIRECTIONS, NOISE_FLOOR, pool, running_sums
 from app.ml.ocr.fonts import GLYPH_CAPITAL
 from app.ml.ocr.networks import Network, Samples
@@ -158,10 +158,10 @@ def _distinct(regions: list[Region]) -> list[Region]:
 
 
 def samples(
-    picture: Matrix32, line: Line | None, track: Track, count: int, random: Random
+    picture: Matrix32, line: Line | None, track: Track, count: int, random: Chance
 ) -> Samples:
     """From a picture along a track through its flat line, or from one without text."""
-    generator = np.random.default_rng(random.getrandbits(63))
+    generator = random.arrays
     sums = running_sums(picture * np.float32(random.choice((-1, 1))))
     columns = generator.integers(0, picture.shape[1], count)
     tops = generator.integers(0, sums.shape[1] // DIRECTIONS - _BANDS + 1, count)

@@ -1,11 +1,10 @@
 """Samples from photos of words. They come without cuts, so the reader finds those that fit."""
 
-from random import Random
-
 import numpy as np
 
 from app.arrays import Array
 from app.ml.ocr import alignment, recognition
+from app.ml.ocr.chance import Chance
 from app.ml.ocr.features import Gradients
 from app.ml.ocr.networks import Samples
 from app.ml.ocr.reader import Reader
@@ -19,7 +18,7 @@ _JITTER = np.array([0.7, 0.05, 0.04, 0.08])
 _GAP = 0.5
 
 
-def labelled_samples(reader: Reader, image: Array, text: str, random: Random) -> list[Samples]:
+def labelled_samples(reader: Reader, image: Array, text: str, random: Chance) -> list[Samples]:
     pixels = image.astype(np.float32, order="C")
     aligned = alignment.align(reader.aligner, pixels, box_track((0, 0, *image.shape[::-1])))
     look = reader.look(pixels, aligned, thorough=False)

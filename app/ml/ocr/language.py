@@ -3,12 +3,12 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from random import Random
 from typing import Self
 
 import numpy as np
 
 from app.arrays import Array, Integers
+from app.ml.ocr.chance import Chance
 from app.ml.stored import Stored
 
 EDGE, UPPER, LOWER, DIGIT, SIGN = KINDS = range(5)
@@ -46,7 +46,7 @@ class Writer:
         self.groups = [group for group in groups.values() if group] or [self.signs]
         self.groups.append([character for group in self.groups for character in group])
 
-    def words(self, random: Random) -> list[str]:
+    def words(self, random: Chance) -> list[str]:
         count = random.choice((1, 1, 2, 2, 3))
         if self.vocabulary and random.random() < 0.5:
             case = random.choice((str.upper, str.upper, str.title, str.title, str))
@@ -56,7 +56,7 @@ class Writer:
         group = random.choice(self.groups)
         return [self._random_word(group, random) for _ in range(count)]
 
-    def _random_word(self, group: list[str], random: Random) -> str:
+    def _random_word(self, group: list[str], random: Chance) -> str:
         characters = random.choices(group, k=random.randint(1, 8))
         while self.signs and random.random() < 0.45:
             characters.insert(random.randint(0, len(characters)), random.choice(self.signs))

@@ -3,11 +3,11 @@
 After the alphabet come two more classes: nothing to read, and a wrong cut.
 """
 
-from random import Random
-
 import numpy as np
 
 from app.arrays import Integers, Matrix, Matrix32
+from app.ml.kernel import kernel
+from app.ml.ocr.chance import Chance
 from app.ml.ocr.features import STRIP_CHANNELS, Gradients
 from app.ml.ocr.networks import Network, Samples
 from app.ml.ocr.segmentation import cells_of, segments_between
@@ -21,6 +21,7 @@ INPUTS = (len(_SHARES) - 1) * STRIP_CHANNELS + len(_WIDTH_STEPS)
 
 # In columns: a segment this near to a character's ink holds it, and one this far off does not.
 _NEAR, _FAR = 1.6, 2.8
+_NARROW = 5.0
 _CUT_ERROR = 0.6
 _FALSE_CUT_SPACING = 20
 _UNSURE = -1
@@ -34,16 +35,21 @@ def recognise(network: Network, gradients: Gradients, spans: Matrix) -> Matrix:
 
 
 def samples(
-    gradients: Gradients, ink: Matrix, classes: Integers, nothing: int, random: Random
+    gradients: Gradients, ink: Matrix, classes: Integers, nothing: int, random: Chance
 ) -> Samples:
     """Segments between true and false cuts, given each character's first and last column."""
-    generator, last = np.random.default_rng(random.getrandbits(63)), gradients.width - 1
-    true = np.unique(cells_of(ink))
+    generator, last = random.arrays, gradients.width - 1
+    cells = cells_of(ink)
+    true = np.unique(cells)
     false = generator.uniform(0, last, last // _FALSE_CUT_SPACING + 1)
     cuts = np.concatenate([true + generator.normal(0, _CUT_ERROR, len(true)), false, [0, last]])
     cuts = np.unique(cuts.clip(0, last))
     spans = cuts[np.column_stack(segments_between(cuts))]
-    y = _labels(spans, ink, classes, nothing)
+    # Characters that overlap part midway, and one that is mostly cropped off is not to be read.
+    ink = ink.clip(cells[:, :1], cells[:, 1:])
+    middles = ink.mean(axis=1)
+    classes = np.where((middles > 0) & (middles < last), classes, nothing)
+    y = np.array([_label(first, end, ink, classes, nothing) for first, end in spans.tolist()])
     # Wrong cuts are many and mostly easy.
     share = np.where(y > nothing, 0.3, np.where(y == nothing, 0.5, 0.9))
     kept = (y != _UNSURE) & (generator.random(len(y)) < share)
@@ -57,29 +63,22 @@ def _features(gradients: Gradients, spans: Matrix) -> Matrix32:
     return X
 
 
-def _labels(spans: Matrix, ink: Matrix, classes: Integers, nothing: int) -> Integers:
-    read = classes != nothing
-    if not read.any():
-        return np.full(len(spans), nothing)
-    # Characters that overlap part midway.
-    cells = cells_of(ink)
-    left, right = np.maximum(ink[:, 0], cells[:, 0]), np.minimum(ink[:, 1], cells[:, 1])
-    widths = np.maximum(right - left, 0.5)
-    missed_left, missed_right = spans[:, :1] - left, right - spans[:, 1:]
-    held = (widths - missed_left.clip(min=0) - missed_right.clip(min=0)).clip(min=0)
-    rows, main = np.arange(len(spans)), (held * (read + 0.01)).argmax(axis=1)
-    # A narrow character is lost, or taken in, by a smaller error.
-    tightness = np.maximum(1.0, 5.0 / widths)
-    missed = (np.maximum(missed_left, missed_right) * tightness)[rows, main]
-    taken = held * tightness * read
-    anything = taken.max(axis=1)
-    taken[rows, main] = 0
-    error = np.maximum(missed, taken.max(axis=1))
-    edge = ((left < -_FAR) | (right > spans.max() + _FAR))[main] & (
-        held[rows, main] < 0.35 * widths[main]
-    )
-    return np.select(
-        [edge | (anything < _NEAR), error < _NEAR, (error > _FAR) & (anything > _FAR)],
-        [nothing, classes[main], nothing + 1],
-        _UNSURE,
-    )
+@kernel
+def _label(first: float, last: float, ink: Matrix, classes: Integers, nothing: int) -> int:
+    """The class of the segment between two columns. `ink` has a row for each character."""
+    main, most_held, missed, taken = nothing, 0.0, 0.0, 0.0
+    for character in range(len(ink)):
+        left, right = ink[character, 0], ink[character, 1]
+        # A narrow character is lost, or taken in, by a smaller error.
+        tightness = max(1.0, _NARROW / max(right - left, 0.5))
+        held = (min(last, right) - max(first, left)) * tightness
+        if classes[character] == nothing:
+            continue
+        taken = max(taken, min(held, most_held))
+        if held > most_held:
+            main, most_held = classes[character], held
+            missed = max(first - left, right - last) * tightness
+    if most_held < _NEAR:
+        return nothing
+    error = max(missed, taken)
+    return main if error < _NEAR else nothing + 1 if min(error, most_held) > _FAR else _UNSURE

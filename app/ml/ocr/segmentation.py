@@ -1,11 +1,11 @@
 """The second stage: a sliding classifier says where characters part, and where words do."""
 
-from random import Random
 from typing import NamedTuple
 
 import numpy as np
 
 from app.arrays import Integers, Mask, Matrix, Vector
+from app.ml.ocr.chance import Chance
 from app.ml.ocr.features import STRIP_CHANNELS, Gradients
 from app.ml.ocr.networks import Network, Samples
 
@@ -73,8 +73,8 @@ def cells_of(ink: Matrix) -> Matrix:
     return cells
 
 
-def samples(gradients: Gradients, ink: Matrix, spaced: Mask, random: Random) -> Samples:
-    generator = np.random.default_rng(random.getrandbits(63))
+def samples(gradients: Gradients, ink: Matrix, spaced: Mask, random: Chance) -> Samples:
+    generator = random.arrays
     columns = generator.uniform(0, gradients.width - 1, gradients.width // 5 + 1)
     off = np.abs(columns[:, None] - cells_of(ink).ravel()).min(axis=1, initial=np.inf)
     split = generator.random(len(columns)) < np.exp(-((off / _SPLIT_WIDTH) ** 4))

@@ -25,7 +25,7 @@ _LONGEST = 4000
 
 def level_track(left: float, right: float, y: float, scale: float, slope: float = 0.0) -> Track:
     """A straight track through `y` at its middle, with `scale` source pixels to one of its own."""
-    x = np.linspace(left, right, column_count((right - left) / scale))
+    x = spread(left, right, column_count((right - left) / scale))
     track = np.empty((len(x), 4))
     track[:, 0], track[:, 1] = x, y + slope * (x - (left + right) / 2)
     track[:, 2:] = -slope * scale, scale
@@ -37,15 +37,23 @@ def box_track(box: Box) -> Track:
     return level_track(x - 0.5, x + width - 0.5, y + (height - 1) / 2, height / BOX_HEIGHT)
 
 
+def spread(first: float, last: float, count: int) -> Vector:
+    """As np.linspace, at a tenth of its price."""
+    return first + np.arange(count) * ((last - first) / (count - 1))
+
+
 def column_count(length: float) -> int:
     return min(max(round(length) + 1, 4), _LONGEST)
 
 
+@vector_kernel
 def at_columns(track: Track, columns: Vector) -> Track:
-    before = np.minimum(columns.astype(np.int64), len(track) - 2)
-    between: Track = (
-        track[before] + (track[before + 1] - track[before]) * (columns - before)[:, None]
-    )
+    between = np.empty((len(columns), 4))
+    for place in range(len(columns)):
+        before = min(max(int(columns[place]), 0), len(track) - 2)
+        for part in range(4):
+            rise = track[before + 1, part] - track[before, part]
+            between[place, part] = track[before, part] + rise * (columns[place] - before)
     return between
 
 

@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass
-from random import Random
 from typing import TypeAlias
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from app.arrays import Array, Matrix32
 from app.ml.ocr import alignment, detection, recognition, segmentation
 from app.ml.ocr.camera import Camera
+from app.ml.ocr.chance import Chance
 from app.ml.ocr.features import Gradients
 from app.ml.ocr.fonts import Face
 from app.ml.ocr.language import Writer
@@ -23,7 +23,7 @@ Lessons: TypeAlias = defaultdict[str, list[Samples]]  # by the network that they
 
 _CLUTTER_SHAPE = 66, 160
 _DETECTED_ROWS = 36
-_LINES_PER_CLUTTER = 8
+_LINES_PER_CLUTTER = 5
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Studio:
     writer: Writer
     camera: Camera
 
-    def lessons(self, lines: int, random: Random) -> Lessons:
+    def lessons(self, lines: int, random: Chance) -> Lessons:
         lessons: Lessons = defaultdict(list)
         for number in range(lines):
             line = self._line(random)
@@ -47,7 +47,7 @@ class Studio:
                 self._teach_clutter(lessons, random)
         return lessons
 
-    def crop(self, random: Random) -> tuple[Array, str]:
+    def crop(self, random: Chance) -> tuple[Array, str]:
         """A photo of a line and its text, to test a whole reader on."""
         line = self._line(random)
         track = boxed_view(line, random)
@@ -58,11 +58,11 @@ class Studio:
         text = "".join(self.alphabet[label : label + 1] for label in shown)
         return picture.clip(0, 255).astype(np.uint8), text
 
-    def _line(self, random: Random) -> Line:
+    def _line(self, random: Chance) -> Line:
         words, face = self.writer.words(random), random.choice(self.faces)
         return typeset(words, face, self.alphabet, self.variety, random)
 
-    def _teach_reading(self, line: Line, lessons: Lessons, random: Random) -> None:
+    def _teach_reading(self, line: Line, lessons: Lessons, random: Chance) -> None:
         view = aligned_view(line, 1.0, random)
         gradients = Gradients(
             view.cropped(self.camera.photograph(line, view.track, HEIGHT, random))
@@ -74,7 +74,7 @@ class Studio:
             recognition.samples(gradients, ink, line.classes, len(self.alphabet), random)
         )
 
-    def _for_aligner(self, line: Line, random: Random) -> Samples:
+    def _for_aligner(self, line: Line, random: Chance) -> Samples:
         if random.random() < 0.4:
             view = aligned_view(line, 1.7, random)
             strip = view.cropped(self.camera.photograph(line, view.track, HEIGHT, random))
@@ -86,7 +86,7 @@ class Studio:
             strip[:beyond] = strip[-beyond:] = np.nan
         return alignment.samples(strip, line, track, random)
 
-    def _for_detector(self, line: Line, random: Random) -> Samples:
+    def _for_detector(self, line: Line, random: Chance) -> Samples:
         off_scale = (
             random.uniform(-0.26, 0.26) if random.random() < 0.75 else random.uniform(-0.9, 1.2)
         )
@@ -94,18 +94,22 @@ class Studio:
         picture = self.camera.photograph(line, track, _DETECTED_ROWS, random)
         return detection.samples(picture, line, track, len(track), random)
 
-    def _teach_clutter(self, lessons: Lessons, random: Random) -> None:
+    def _teach_clutter(self, lessons: Lessons, random: Chance) -> None:
         picture = self._clutter(random)
         track = level_track(0, picture.shape[1] - 1, 0, 1)
-        lessons["detector"].append(detection.samples(picture, None, track, 150, random))
-        strip = picture[:HEIGHT, : picture.shape[1] // 2].copy()
-        lessons["aligner"].append(alignment.samples(strip, None, track[: strip.shape[1]], random))
+        lessons["detector"].append(detection.samples(picture, None, track, 250, random))
+        strip = picture[:HEIGHT]
+        lessons["aligner"].append(alignment.samples(strip, None, track, random))
         no_ink, no_classes = np.zeros((0, 2)), np.zeros(0, np.int64)
         gradients = Gradients(picture[-HEIGHT:])
         lessons["recogniser"].append(
             recognition.samples(gradients, no_ink, no_classes, len(self.alphabet), random)
         )
 
-    def _clutter(self, random: Random) -> Matrix32:
+    def _clutter(self, random: Chance) -> Matrix32:
         patch = self.camera.backgrounds.patch(*_CLUTTER_SHAPE, random) / np.float32(255)
+        if random.random() < 0.25:
+            # Little but the sensor's noise, at any grain.
+            patch = 0.5 + (patch - 0.5) * np.float32(random.uniform(0, 0.15))
+            return self.camera.expose(patch, random.uniform(0.3, 1.0), 0.5, random)
         return self.camera.expose(patch, 1.0, 0.5, random)

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from random import Random
 from typing import Any
 
 from app.arrays import Array
@@ -14,6 +13,7 @@ from app.errors import InvalidInput
 from app.ml.ocr import alignment, detection, recognition, segmentation
 from app.ml.ocr.backgrounds import Backgrounds
 from app.ml.ocr.camera import Camera
+from app.ml.ocr.chance import Chance
 from app.ml.ocr.fonts import built_in_fonts, check_font, load_face
 from app.ml.ocr.labelled import labelled_samples
 from app.ml.ocr.language import Prior, Writer, english_words
@@ -27,7 +27,7 @@ from app.ml.threads import parallel
 
 DEFAULT_ALPHABET = string.digits + string.ascii_uppercase + string.ascii_lowercase
 
-_TASKS, _LINES_PER_TASK = 4, 16
+_LINES_PER_ROUND = 64
 _LABELLED_PER_ROUND = 8
 _RATE = 0.0015
 _WARM_UP_ROUNDS = 5
@@ -36,7 +36,7 @@ _LEAST_ROUNDS = 20
 _FADING_PERIOD = 2
 _GIVEN_FONT_VARIETY = 0.25
 _VALIDATION_LINES = 100
-_TIMED_ROUNDS = 200
+_FIRST_ROUND_STREAM = 10
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ def train(material: Material, seconds: float, run: Run, rounds: int | None = Non
     labelled = _readable_labelled(material, reader)
     lessons: Lessons = defaultdict(list)
     while schedule.goes_on():
-        random = Random(f"{run.seed} {schedule.done}")
+        random = Chance(run, _FIRST_ROUND_STREAM + schedule.done)
         if labelled and schedule.done > _LEAST_ROUNDS // 2:
             lessons["recogniser"] += _from_photos(reader, labelled, random)
         lessons, loss = _round(studio, learners, lessons, schedule.rate(), random)
@@ -155,18 +155,19 @@ def _studio(material: Material, words: list[str], run: Run) -> Studio:
     for face in parallel(lambda content: load_face(content, alphabet, extras), fonts.values()):
         faces.append(face)
         run.report(0.0)
-    camera = Camera(Backgrounds(material.backgrounds, run.random(1)), run.random(2))
+    random = Chance(run, 1)
+    camera = Camera(Backgrounds(material.backgrounds, random), random)
     writer = Writer(alphabet, words if material.fonts else words + english_words())
     return Studio(alphabet, faces, _GIVEN_FONT_VARIETY if material.fonts else 1.0, writer, camera)
 
 
 def _learners(characters: int, faces: int, run: Run) -> dict[str, Learner]:
     """The slowest first."""
-    hidden = [512, 256] if characters * faces > 500 else [256, 128]
+    hidden = [384, 256] if characters * faces > 500 else [256, 128]
     sizes = {
         "recogniser": [recognition.INPUTS, *hidden, characters + recognition.EXTRA_CLASSES],
-        "splitter": [segmentation.INPUTS, 96, 48, segmentation.OUTPUTS],
-        "aligner": [alignment.INPUTS, 192, 96, alignment.OUTPUTS],
+        "splitter": [segmentation.INPUTS, 64, 48, segmentation.OUTPUTS],
+        "aligner": [alignment.INPUTS, 160, 96, alignment.OUTPUTS],
         "detector": [detection.INPUTS, 48, 24, detection.OUTPUTS],
     }
     return {
@@ -191,42 +192,28 @@ def _readable_labelled(material: Material, reader: Reader) -> list[tuple[Array, 
 
 
 def _from_photos(
-    reader: Reader, labelled: list[tuple[Array, str]], random: Random
+    reader: Reader, labelled: list[tuple[Array, str]], random: Chance
 ) -> list[Samples]:
     chosen = random.sample(labelled, min(len(labelled), _LABELLED_PER_ROUND))
-    tasks = [(image, text, Random(random.getrandbits(63))) for image, text in chosen]
-    return [
-        each
-        for found in parallel(lambda task: labelled_samples(reader, *task), tasks)
-        for each in found
-    ]
+    return [each for photo in chosen for each in labelled_samples(reader, *photo, random)]
 
 
 def _round(
-    studio: Studio, learners: dict[str, Learner], lessons: Lessons, rate: float, random: Random
+    studio: Studio, learners: dict[str, Learner], lessons: Lessons, rate: float, random: Chance
 ) -> tuple[Lessons, float | None]:
     """The next round's lessons, and the recogniser's loss on these."""
-    taught = [name for name in learners if lessons[name]]
-    tasks: list[Callable[[], Any]] = [
-        partial(learners[name].learn, lessons[name], rate) for name in taught
+    # Drawing is mostly Python, so a second thread at it would only wait for the first.
+    tasks: list[Callable[[], Any]] = [partial(studio.lessons, _LINES_PER_ROUND, random)]
+    tasks += [
+        partial(each.learn, lessons[name], rate) for name, each in learners.items() if lessons
     ]
-    drawing = [
-        partial(studio.lessons, _LINES_PER_TASK, Random(random.getrandbits(63)))
-        for _ in range(_TASKS)
-    ]
-    # Long tasks go first, so that the cores finish together.
-    results = list(parallel(lambda task: task(), tasks[:1] + drawing + tasks[1:]))
-    loss = results.pop(0) if taught else None
-    fresh: Lessons = defaultdict(list)
-    for drawn in results[:_TASKS]:
-        for name, samples in drawn.items():
-            fresh[name] += samples
-    return fresh, loss
+    fresh, *losses = parallel(lambda task: task(), tasks)
+    return fresh, losses[0] if losses else None
 
 
 def _validate(reader: Reader, studio: Studio, run: Run) -> dict[str, Any]:
     """The share of fresh synthetic lines that are read right, apart from case and spaces."""
-    random, right = Random(f"{run.seed} validation"), 0
+    random, right = Chance(run, 0), 0
     unlisted = replace(reader, words=[])
     for _ in range(_VALIDATION_LINES):
         image, text = studio.crop(random)

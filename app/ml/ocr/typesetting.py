@@ -1,12 +1,12 @@
 """A flat line of text, in a random variation of a font."""
 
 from dataclasses import dataclass
-from random import Random
 
 import numpy as np
 
 from app.arrays import Array, Integers, Mask, Matrix, Matrix32
 from app.ml.kernel import kernel
+from app.ml.ocr.chance import Chance
 from app.ml.ocr.fonts import FAR, GLYPH_BASELINE, GLYPH_CAPITAL, GLYPH_ROWS, Face
 
 LINE_BASELINE = 80
@@ -14,8 +14,8 @@ LINE_BASELINE = 80
 STRAY_MARKS = ".,'-:!"
 _ROWS = 128
 _MARGIN = 2 * GLYPH_CAPITAL
-_GLYPH_ROWS = np.arange(GLYPH_ROWS, dtype=np.float64)
-_WAIST = np.sin(np.pi * np.clip((GLYPH_BASELINE - _GLYPH_ROWS) / GLYPH_CAPITAL, 0, 1))
+# Spreads of each glyph's own shear, of its narrowing upwards, and of the shift of its waist.
+_WARPS = np.array([0.04, 0.08, 1.0])
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Line:
     stroke: float
 
 
-def typeset(words: list[str], face: Face, alphabet: str, variety: float, random: Random) -> Line:
+def typeset(words: list[str], face: Face, alphabet: str, variety: float, random: Chance) -> Line:
     """`variety` runs from 0, which keeps to the font, to 1, which stands in for unseen fonts."""
     words = [_with_stray_mark(word, face, alphabet, variety, random) for word in words]
     text = "".join(words)
@@ -39,22 +39,23 @@ def typeset(words: list[str], face: Face, alphabet: str, variety: float, random:
     scales = _scales(text, spaced, variety, random)
     pens = _pens(face, places, spaced, scales[:, 0], weight, variety, random)
     pens[:, 0] += _MARGIN - (pens[:, 0] + face.ink[places, 0] * scales[:, 0]).min()
-    ink = face.ink[places] * np.tile(scales, 2) + np.tile(pens, 2)
+    ink = (face.ink[places].reshape(-1, 2, 2) * scales[:, None] + pens[:, None]).reshape(-1, 4)
     shape = (_ROWS, int(ink[:, 2].max()) + _MARGIN)
-    # Moves crossbars and the top of the small letters.
-    rows = _GLYPH_ROWS + random.gauss(0, 1.3 * variety) * _WAIST
+    warps = random.arrays.normal(0, variety, (len(text), 3)) * _WARPS
+    warps[:, 2] += random.gauss(0, 1.3 * variety)
 
-    def drawn(glyphs: Integers, at: Matrix, sized: Matrix) -> Matrix32:
+    def drawn(glyphs: Integers, chosen: Mask) -> Matrix32:
         canvas = np.full(shape, -FAR, np.float32)
-        lefts = at[:, 0] + (face.ink[glyphs, 0] - FAR) * sized[:, 0]
-        _stamp(canvas, face.distances, face.columns[glyphs], lefts, at[:, 1].copy(), sized, rows)
+        placings = np.concatenate([pens, scales, warps], axis=1)[chosen]
+        placings[:, 0] += (face.ink[glyphs, 0] - FAR) * placings[:, 2]
+        _stamp(canvas, face.distances, face.columns[glyphs], placings)
         return canvas
 
-    distances, unlit = drawn(places, pens, scales), None
+    distances, unlit = drawn(places, places >= 0), None
     if "8" in face.places and random.random() < 0.4 * (1 - variety):
         eight = face.places["8"]
         cells = face.advances[places] == face.advances[eight]
-        unlit = drawn(np.full(cells.sum(), eight), pens[cells], scales[cells]) + np.float32(weight)
+        unlit = drawn(np.full(cells.sum(), eight), cells) + np.float32(weight)
     _change_contrast(distances, face.stroke + weight, variety, random)
     distances += np.float32(weight)
     _add_surroundings(distances, ink, random)
@@ -64,7 +65,7 @@ def typeset(words: list[str], face: Face, alphabet: str, variety: float, random:
     return Line(distances, unlit, classes, ink, spaced, face.width + weight, face.stroke + weight)
 
 
-def _with_stray_mark(word: str, face: Face, alphabet: str, variety: float, random: Random) -> str:
+def _with_stray_mark(word: str, face: Face, alphabet: str, variety: float, random: Chance) -> str:
     mark = random.choice(STRAY_MARKS)
     if random.random() > 0.15 * variety or mark in alphabet or mark not in face.places:
         return word
@@ -72,17 +73,17 @@ def _with_stray_mark(word: str, face: Face, alphabet: str, variety: float, rando
     return word[:place] + mark + word[place:]
 
 
-def _weight(face: Face, variety: float, random: Random) -> float:
+def _weight(face: Face, variety: float, random: Chance) -> float:
     """How far the outline moves outwards."""
     if random.random() < 0.3:
         return 0.0
     heaviest = max(0.4, min(1.0 + 0.8 * variety, 5.2 - face.stroke))
-    return random.triangular(-(0.25 + 0.25 * variety) * face.stroke, heaviest, 0.0)
+    return random.triangular(-(0.25 + 0.25 * variety) * face.stroke, heaviest, 0.4 * variety)
 
 
-def _scales(text: str, spaced: Mask, variety: float, random: Random) -> Matrix:
+def _scales(text: str, spaced: Mask, variety: float, random: Chance) -> Matrix:
     scales = np.ones((len(text), 2))
-    scales[:, 0] += [random.uniform(-0.14, 0.14) * variety for _ in text]
+    scales[:, 0] += random.arrays.uniform(-0.18 * variety, 0.18 * variety, len(text))
     if text.isupper() and random.random() < 0.12 * variety:
         scales[spaced] *= random.uniform(1.1, 1.4)
     return scales
@@ -95,7 +96,7 @@ def _pens(
     widths: Array,
     weight: float,
     variety: float,
-    random: Random,
+    random: Chance,
 ) -> Matrix:
     """The x and y at which each glyph is drawn."""
     wide = random.random() < 0.15
@@ -109,12 +110,13 @@ def _pens(
     steps = advances + tracking * (advances > 0)
     x = (steps + space * spaced).cumsum() - steps - tracking / 2 * (advances == 0)
     wobble = random.choice((0.2, 0.2, 0.3 + variety))
-    pens = np.array([(random.gauss(0, wobble), random.gauss(LINE_BASELINE, wobble)) for _ in x])
+    pens = random.arrays.normal(0, wobble, (len(x), 2))
+    pens[:, 1] += LINE_BASELINE
     pens[:, 0] += x
     return pens
 
 
-def _change_contrast(distances: Matrix32, stroke: float, variety: float, random: Random) -> None:
+def _change_contrast(distances: Matrix32, stroke: float, variety: float, random: Chance) -> None:
     """Thicken or thin the stems alone, or the bars alone."""
     if random.random() > 0.45 * variety:
         return
@@ -123,7 +125,7 @@ def _change_contrast(distances: Matrix32, stroke: float, variety: float, random:
     view[1:-1] = combine(view[:-2], view[2:])
 
 
-def _add_surroundings(distances: Matrix32, ink: Matrix, random: Random) -> None:
+def _add_surroundings(distances: Matrix32, ink: Matrix, random: Chance) -> None:
     """Other lines, rules and the sides of a frame."""
     left, top = (int(side) for side in ink[:, :2].min(axis=0))
     right, bottom = (int(side) for side in ink[:, 2:].max(axis=0))
@@ -150,21 +152,18 @@ def _add_surroundings(distances: Matrix32, ink: Matrix, random: Random) -> None:
 
 
 @kernel
-def _stamp(
-    canvas: Matrix32,
-    glyphs: Matrix32,
-    columns: Integers,
-    lefts: Array,
-    baselines: Array,
-    scales: Matrix,
-    rows: Array,
-) -> None:
+def _stamp(canvas: Matrix32, glyphs: Matrix32, columns: Integers, placings: Matrix) -> None:
     for glyph in range(len(columns)):
         first, width = columns[glyph, 0], columns[glyph, 1] - columns[glyph, 0]
-        left, step = int(lefts[glyph] + 0.5), 1.0 / scales[glyph, 0]
+        left, baseline, wide, tall, shear, taper, waist = placings[glyph]
         for y in range(len(canvas)):
-            row = int((y + 0.5 - baselines[glyph]) / scales[glyph, 1] + GLYPH_BASELINE + 1) - 1
+            row = (y + 0.5 - baseline) / tall + GLYPH_BASELINE
             if 0 <= row < GLYPH_ROWS:
-                source, target = glyphs[int(rows[row] + 0.5), first:], canvas[y, left:]
+                # From -0.5 at the baseline to 0.5 at the capitals' top.
+                rise = (GLYPH_BASELINE - row) / GLYPH_CAPITAL - 0.5
+                row += waist * max(1 - 4 * rise * rise, 0.0)
+                step = (1 + taper * rise) / wide
+                start = left + shear * rise * GLYPH_CAPITAL + width * (wide - 1 / step) / 2
+                source, target = glyphs[int(row), first:], canvas[y, int(start + 0.5) :]
                 for x in range(min(int(width / step), len(target))):
                     target[x] = max(target[x], source[int((x + 0.5) * step)])

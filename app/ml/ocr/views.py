@@ -1,11 +1,11 @@
 """Tracks through a flat line, which give it perspective, slant and the errors of finding it."""
 
-from random import Random
 from typing import NamedTuple
 
 import numpy as np
 
 from app.arrays import Matrix32
+from app.ml.ocr.chance import Chance
 from app.ml.ocr.fonts import GLYPH_CAPITAL
 from app.ml.ocr.strips import (
     BASELINE,
@@ -15,6 +15,7 @@ from app.ml.ocr.strips import (
     HEIGHT,
     Track,
     column_count,
+    spread,
 )
 from app.ml.ocr.typesetting import LINE_BASELINE, Line
 
@@ -40,7 +41,7 @@ def true_step(line: Line) -> float:
     return line.width / CHARACTER_WIDTH
 
 
-def aligned_view(line: Line, error: float, random: Random) -> View:
+def aligned_view(line: Line, error: float, random: Chance) -> View:
     """As the aligner leaves a line when `error` is 1."""
     gauss, error = random.gauss, error * random.choice((0.6, 1.0, 1.6))
     x, along = _columns(line, true_step(line) * np.exp(gauss(0, 0.09 * error)), random)
@@ -54,7 +55,7 @@ def aligned_view(line: Line, error: float, random: Random) -> View:
     return View(track, top - _margin(random), bottom + _margin(random))
 
 
-def boxed_view(line: Line, random: Random, capital: float | None = None) -> Track:
+def boxed_view(line: Line, random: Chance, capital: float | None = None) -> Track:
     """As a line lies in a photo: filling BOX_HEIGHT rows with margins, or with such capitals."""
     gauss = random.gauss
     length = (line.ink[-1, 2] - line.ink[0, 0]) / 2 + 1
@@ -63,8 +64,8 @@ def boxed_view(line: Line, random: Random, capital: float | None = None) -> Trac
     if capital:
         arc, turn = arc / 3, turn / 2
     top, bottom = _ink_rows(line)
-    spread = 2 * abs(turn) * length + abs(arc) * (1 - min(abs(turn) * length / 10, 0.7))
-    top, bottom = top - _margin(random) - spread / 2, bottom + _margin(random) + spread / 2
+    sweep = 2 * abs(turn) * length + abs(arc) * (1 - min(abs(turn) * length / 10, 0.7))
+    top, bottom = top - _margin(random) - sweep / 2, bottom + _margin(random) + sweep / 2
     scale = GLYPH_CAPITAL / capital if capital else max(bottom - top, 16) / BOX_HEIGHT
     x, along = _columns(line, scale * np.exp(gauss(0.05, 0.22)), random)
     y = (top + bottom) / 2 + turn * length * along + arc * (along**2 - 0.5)
@@ -78,11 +79,11 @@ def _ink_rows(line: Line) -> tuple[float, float]:
     return line.ink[:, 1].min() - 0.5, line.ink[:, 3].max() - 0.5
 
 
-def _margin(random: Random) -> float:
+def _margin(random: Chance) -> float:
     return random.uniform(-1, random.choice((3, 7, 7, 12, 24)))
 
 
-def _columns(line: Line, step: float, random: Random) -> tuple[Track, Track]:
+def _columns(line: Line, step: float, random: Chance) -> tuple[Track, Track]:
     """Their x in the flat line, and their places from -1 to 1."""
     before, after = (random.uniform(-1.5, random.choice((4, 10, 10, 20, 56))) for _ in range(2))
     left, right = line.ink[0, 0] - before, line.ink[-1, 2] + after
@@ -92,5 +93,5 @@ def _columns(line: Line, step: float, random: Random) -> tuple[Track, Track]:
     if len(line.ink) > 3 and random.random() < 0.1:
         right = line.ink[-1, 0] + random.uniform(0.05, 0.3) * (line.ink[-1, 2] - line.ink[-1, 0])
     count = min(column_count((right - left) / step), 1000)
-    along = np.arange(count) * (2 / (count - 1)) - 1
+    along = spread(-1, 1, count)
     return (left + right - 1 + (right - left) * along) / 2, along
