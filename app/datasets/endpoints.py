@@ -5,10 +5,11 @@ from fastapi import APIRouter, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from sqlalchemy import select
+from starlette.background import BackgroundTask
 
 from app.datasets import service
 from app.datasets.schemas import Dataset, UploadOptions
-from app.datasets.upload import Upload, receive
+from app.datasets.upload import Upload, receive, release_memory
 from app.storage.encoding import new_id
 from app.storage.schema import datasets
 from app.storage.store import Store
@@ -27,6 +28,7 @@ Reference = Annotated[
     str, Path(description="An id, or a name for its newest upload.", examples=["houses"])
 ]
 _PAGE_CELLS = 2**22
+_SMALL_CELLS = 2**18
 _MEDIA_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
 _FILE: dict[int | str, dict[str, Any]] = {
     200: {
@@ -61,7 +63,10 @@ async def upload_dataset(
     """
     async with receive(request, store.blobs.scratch_path) as upload:
         dataset = await run_in_threadpool(_read_and_add, request, store, upload, options, key)
-    return Json(dataset, 201, {"Location": f"{router.prefix}/{dataset['id']}"})
+    answer = Json(dataset, 201, {"Location": f"{router.prefix}/{dataset['id']}"})
+    if dataset["rows"] * len(dataset["columns"]) > _SMALL_CELLS:
+        answer.background = BackgroundTask(release_memory)
+    return answer
 
 
 def _read_and_add(
@@ -127,7 +132,12 @@ def download_dataset(
         "Content-Disposition": f"attachment; filename*=UTF-8''{quote(row.name, '')}.{format}"
     }
     chunks = csv_chunks(table) if format == "csv" else parquet_chunks(table, store.blobs.folder)
-    return StreamingResponse(chunks, headers=headers, media_type=_MEDIA_TYPES[format])
+    return StreamingResponse(
+        chunks,
+        headers=headers,
+        media_type=_MEDIA_TYPES[format],
+        background=BackgroundTask(release_memory),
+    )
 
 
 @router.delete("/{dataset}", status_code=204)

@@ -12,6 +12,7 @@ from app.errors import Forbidden, NotFound, did_you_mean
 from app.storage.encoding import new_id, timestamp
 from app.storage.schema import datasets
 from app.storage.store import Store, refuse_if_in_use
+from app.storage.sweep import unless_deleted
 from app.tables.profile import Profile
 from app.tables.stored import StoredTable, open_table
 from app.tables.table import Table
@@ -65,14 +66,20 @@ def describe(row: Row[Any]) -> dict[str, Any]:
 def load(store: Store, reference: str) -> tuple[Row[Any], Table]:
     with store.database.read() as connection:
         row = find(connection, reference)
-    return row, open_table(store.blobs.path(row.blob))
+    with unless_deleted(store, row.blob):
+        return row, open_table(store.blobs.path(row.blob))
 
 
 def open_stored(store: Store, reference: str) -> tuple[Row[Any], StoredTable]:
     """For reading in parts, whatever its size and wherever it is kept."""
     with store.database.read() as connection:
         row = find(connection, reference)
-    return row, StoredTable(partial(store.blobs.read_range, row.blob))
+
+    def read_range(start: int, stop: int) -> bytes | memoryview:
+        with unless_deleted(store, row.blob):
+            return store.blobs.read_range(row.blob, start, stop)
+
+    return row, StoredTable(read_range)
 
 
 def remove(store: Store, reference: str) -> None:

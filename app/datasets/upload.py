@@ -1,5 +1,6 @@
 """Receives a file, as the whole body or as a form's part, without holding it in memory."""
 
+import ctypes
 import hashlib
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -53,6 +54,12 @@ async def receive(request: Request, new_path: Callable[[], Path]) -> AsyncIterat
     finally:
         for path in paths:
             path.unlink(missing_ok=True)
+
+
+def release_memory() -> None:
+    """glibc keeps freed blocks for reuse, which after a large table is hundreds of megabytes."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 async def _chunks(part: UploadFile) -> AsyncIterator[bytes]:

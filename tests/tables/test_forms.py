@@ -326,3 +326,29 @@ def test_months_named_zones_and_other_dates(api):
     cells = ["Feb 2024", "02/2024", "2024年2月1日", "2024-01-31 19:00:00 EST"]
     cells += ["Thu Feb  1 00:00:00 2024", "Thu Feb 01 01:00:00 CET 2024", "0000-00-00"]
     assert column(api, cells)[1] == ["2024-02-01T00:00:00Z"] * 6 + [None]
+
+
+@pytest.mark.parametrize("name", ["date", "Order Date", "created_at", "startDate"])
+def test_day_numbers_under_a_name_for_dates_get_a_note(api, name):
+    text = f"{name},price\n45322,45322\n45323,45323\n"
+    (note,) = api.upload(text)["notes"]
+    assert f"45322 stands for 2024-01-31, add types={name}:datetime" in note
+    assert api.upload(text, types=f"{name}:datetime")["columns"][0]["min"] == "2024-01-31T00:00:00Z"
+
+
+def test_months_as_spreadsheets_show_them_are_dates_unless_they_run_like_days(api):
+    dataset = api.upload("month,day\nDec-23,Jan-01\nJan-24,Jan-02\nFeb-24,Jan-03\n")
+    month, day = dataset["columns"]
+    assert (month["min"], month["max"]) == ("2023-12-01T00:00:00Z", "2024-02-01T00:00:00Z")
+    assert day["type"] == "category"
+    assert "may be a day with no year" in dataset["notes"][1]
+    wide = api.upload("shop,Jan-24,Feb-24\nOslo,,2\nLima,3,4\n")
+    assert [column["name"] for column in wide["columns"]] == ["shop", "Jan-24", "Feb-24"]
+
+
+@pytest.mark.parametrize(
+    "text", ["a,b\n1,2\n3,4\n", "a,b\n" + "1,2\n" * 30_000, '{"a":1}\n' * 2], ids=range(3)
+)
+def test_a_file_whose_line_breaks_curl_stripped_names_that_cause(api, text):
+    response = api.post("/v1/datasets", content=text.replace("\n", ""))
+    assert "`curl -d @file` strips them" in refusal(response)
