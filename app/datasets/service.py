@@ -74,10 +74,12 @@ def open_stored(store: Store, reference: str) -> tuple[Row[Any], StoredTable]:
     """For reading in parts, whatever its size and wherever it is kept."""
     with store.database.read() as connection:
         row = find(connection, reference)
+    with unless_deleted(store, row.blob):
+        ranges = store.blobs.ranges(row.blob)
 
     def read_range(start: int, stop: int) -> bytes | memoryview:
         with unless_deleted(store, row.blob):
-            return store.blobs.read_range(row.blob, start, stop)
+            return ranges(start, stop)
 
     return row, StoredTable(read_range)
 

@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -11,7 +12,11 @@ from typing import Any, BinaryIO, NamedTuple
 from app.errors import Damaged
 
 GONE = "A stored file is gone. Restore it from a backup, or make it again."
+_LONG_WRITE_BYTES = 2**17
 _PIECE_BYTES = 2**23
+
+# From a start and a stop to those bytes, or fewer if the file ends first.
+Ranges = Callable[[int, int], bytes | memoryview]
 
 
 class BlobAddress(NamedTuple):
@@ -27,7 +32,7 @@ class _EagerFile(io.BufferedWriter):
 
     def write(self, content: Any, /) -> int:
         view = memoryview(content)
-        if view.nbytes <= _PIECE_BYTES or not hasattr(os, "posix_fadvise"):
+        if view.nbytes < _LONG_WRITE_BYTES or not hasattr(os, "posix_fadvise"):
             return super().write(view)
         for start in range(0, view.nbytes, _PIECE_BYTES):
             offset, size = self.tell(), super().write(view.cast("B")[start : start + _PIECE_BYTES])
@@ -63,11 +68,18 @@ class Blobs:
             raise Damaged(GONE)
         return path
 
+    def ranges(self, key: str) -> Ranges:
+        """A local file stays readable through it, even once it is deleted."""
+        descriptor = os.open(self.path(key), os.O_RDONLY)
+
+        def read(start: int, stop: int) -> bytes:
+            return os.pread(descriptor, stop - start, start)
+
+        weakref.finalize(read, os.close, descriptor)
+        return read
+
     def read_range(self, key: str, start: int, stop: int) -> bytes | memoryview:
-        """Fewer bytes if the file ends before `stop`."""
-        with self.path(key).open("rb") as file:
-            file.seek(start)
-            return file.read(stop - start)
+        return self.ranges(key)(start, stop)
 
     def scratch_path(self) -> Path:
         """For a file that no row will name: if its writer dies, it is swept as an orphan."""

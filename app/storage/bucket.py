@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
 from app.errors import Damaged, Unavailable
-from app.storage.blobs import GONE, BlobAddress, Blobs
+from app.storage.blobs import GONE, BlobAddress, Blobs, Ranges
 
 _PART_BYTES = 2**23
 _MOST_PARTS = 10_000  # that S3 takes for one object
@@ -65,16 +66,8 @@ class Bucket(Blobs):
             self._fetch(key)
         return path
 
-    def read_range(self, key: str, start: int, stop: int) -> bytes | memoryview:
-        if (self.folder / key).exists():
-            return super().read_range(key, start, stop)
-        if start == stop:
-            return b""
-        with _reaching():
-            try:
-                return memoryview(self._objects.get_range(key, start=start, end=stop))
-            except FileNotFoundError:
-                raise Damaged(GONE) from None
+    def ranges(self, key: str) -> Ranges:
+        return super().ranges(key) if (self.folder / key).exists() else partial(self._range, key)
 
     def delete(self, key: str) -> None:
         super().delete(key)
@@ -98,6 +91,15 @@ class Bucket(Blobs):
             except FileNotFoundError:
                 raise Unavailable(f"There is no bucket at {self.address.url}. Make it.") from None
         self._trim()
+
+    def _range(self, key: str, start: int, stop: int) -> memoryview:
+        if start == stop:
+            return memoryview(b"")
+        with _reaching():
+            try:
+                return memoryview(self._objects.get_range(key, start=start, end=stop))
+            except FileNotFoundError:
+                raise Damaged(GONE) from None
 
     def _fetch(self, key: str) -> None:
         draft = self.scratch_path()

@@ -47,7 +47,9 @@ def test_what_one_host_puts_another_reads(url, tmp_path):
     for start, stop in [(0, 1), (90, 9_000_000), (7, 7), (end - 3, end + 50)]:
         assert bytes(second.read_range(key, start, stop)) == LARGE[start:stop]
     assert second.path(key).read_bytes() == LARGE
+    opened = second.ranges(key)
     second.delete(key)
+    assert bytes(opened(5, 9)) == LARGE[5:9]
     for read in (second.path, lambda key: second.read_range(key, 0, 1)):
         with pytest.raises(Damaged, match="gone"):
             read(key)

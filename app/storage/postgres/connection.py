@@ -30,8 +30,8 @@ class Link(psycopg.Connection[Any]):
     silent: threading.Event
     opened_at: float
 
-    def execute(self, query: Any, parameters: Any = None, **options: Any) -> Any:
-        return self._plain_cursor().execute(_numbered(query), parameters or None, **options)
+    def execute(self, query: str, parameters: Sequence[Any] = ()) -> Any:  # type: ignore[override]
+        return self._plain_cursor().execute(_numbered(query), parameters or None)
 
     def executemany(self, query: str, parameters: Iterable[Sequence[Any]]) -> None:
         self._plain_cursor().executemany(_numbered(query), parameters)

@@ -35,7 +35,7 @@ _SLOW_FAILURE_SECONDS = 1
 _PROBE_SECONDS = 0.2
 _COMPLAINT_SECONDS = 10
 # Each side also learns within half a minute that the other's host is gone, which frees its locks.
-_DEFAULTS = {
+_DEFAULTS: dict[str, Any] = {
     "application_name": "fitserve",
     "connect_timeout": LOOP_SECONDS,
     "keepalives_idle": 10,
@@ -51,7 +51,7 @@ logger = logging.getLogger("fitserve")
 
 class Server:
     def __init__(self, url: str) -> None:
-        self._options = _DEFAULTS | _options_of(url) | {"client_encoding": "UTF8"}
+        self._options: dict[str, Any] = _DEFAULTS | _options_of(url) | {"client_encoding": "UTF8"}
         self._silent = threading.Event()
         self._silent_at = self._complained_at = -math.inf
         self._lock = threading.Lock()
@@ -78,7 +78,7 @@ class Server:
         try:
             yield
         except (psycopg.Error, DBAPIError) as error:
-            cause = getattr(error, "orig", error)
+            cause: Any = getattr(error, "orig", error)
             lost = isinstance(cause, psycopg.OperationalError) and cause.sqlstate is None
             if not (lost or (cause.sqlstate or "").startswith(_PASSING)):
                 raise
@@ -108,7 +108,8 @@ def _options_of(url: str) -> dict[str, Any]:
     """No complaint repeats any of the URL, whose password may have been read as another part."""
     try:
         parts = make_url(url)
-        named = parts.translate_connect_args(username="user", database="dbname") | dict(parts.query)
+        named = parts.translate_connect_args(username="user", database="dbname")
+        named.update(parts.query)
         psycopg.conninfo.make_conninfo(**named)
     except (ArgumentError, ValueError, psycopg.Error):
         raise InvalidInput(_BAD_URL) from None
