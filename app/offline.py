@@ -20,7 +20,7 @@ from app.ml.ocr.reader import Reader
 from app.ml.online.sheet import Sheet
 from app.ml.recommend.catalogue import NO_ITEMS, Recommends
 from app.ml.recommend.recommender import Named, Recommender
-from app.ocr import reading
+from app.ocr import answers
 from app.storage.encoding import to_json
 from app.tables.table import Label
 
@@ -50,7 +50,7 @@ class Model:
         if not isinstance(self._model, Reader):
             raise InvalidInput("This model takes rows, and no images. Use `predict`.")
         pixels = decode(_content(image), "The image")
-        return _plain(reading.answer(pixels, reading.read(self._model, pixels, crop)))
+        return _plain(answers.answer(pixels, answers.read(self._model, pixels, crop)))
 
     def recommend(self, user: Label | None = None, count: int = 10) -> list[dict[str, Any]]:
         """The best items that the user does not have yet. A stranger gets what anyone would."""

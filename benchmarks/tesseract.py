@@ -12,7 +12,8 @@ from benchmarks.environments import NotInstalled
 
 # Its page segmentation modes.
 LINE_MODES = (8, 7)  # one word, one line
-PAGE_MODES = (3, 11, 6)  # a laid-out page, sparse text, one block
+PAGE_MODES = (11, 3)  # sparse text, a laid-out page
+BLOCK_MODE = 6  # slow on a photo, all of which it takes for text
 _WORD_LEVEL = "5"
 _NO_MESSAGES = 6  # from Leptonica, its image library
 

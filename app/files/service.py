@@ -11,7 +11,7 @@ from app.files.kinds import inspect
 from app.files.tables import files
 from app.storage.encoding import new_id, timestamp
 from app.storage.store import Store, refuse_if_in_use
-from app.storage.sweep import adding
+from app.storage.sweep import adding, unless_deleted
 from app.web.caller import caller
 from app.web.idempotency import RequestKey, once
 
@@ -54,7 +54,8 @@ def describe(row: Row[Any]) -> dict[str, Any]:
 
 
 def content_of(store: Store, row: Row[Any]) -> bytes:
-    return store.blobs.path(row.blob).read_bytes()
+    with unless_deleted(store, row.blob):
+        return store.blobs.path(row.blob).read_bytes()
 
 
 def remove(store: Store, reference: str) -> None:

@@ -1,15 +1,17 @@
 """A reader of text in images is stored like any model, but takes no rows."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from app.errors import InvalidInput
-from app.models.references import Version
+
+if TYPE_CHECKING:  # it loads FastAPI, which scoring with no server does without
+    from app.models.references import Version
 
 READER = "ocr"  # as a version's algorithm
 ReadingTask = Literal["reading"]
 
 
-def refuse_reader(version: Version) -> None:
+def refuse_reader(version: "Version") -> None:
     if version.algorithm == READER:
         raise InvalidInput(
             f'"{version.model}@{version.number}" reads text in images, and this is for models of '
@@ -18,7 +20,7 @@ def refuse_reader(version: Version) -> None:
         )
 
 
-def require_reader(version: Version) -> None:
+def require_reader(version: "Version") -> None:
     if version.algorithm != READER:
         raise InvalidInput(
             f'"{version.model}@{version.number}" is a {version.algorithm} model, which takes rows '

@@ -5,7 +5,8 @@ from fastapi.concurrency import run_in_threadpool
 
 from app.files.endpoints import FILE_BODY
 from app.models.references import Reference
-from app.ocr.reading import ReadOptions, answer, read_request
+from app.ocr.answers import answer
+from app.ocr.reading import ReadOptions, read_request
 from app.ocr.schemas import ReadText
 from app.web.idempotency import KeyHeader, once, request_key
 from app.web.responses import Json

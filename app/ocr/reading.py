@@ -3,7 +3,7 @@
 import asyncio
 import os
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from fastapi import Request
 from pydantic import BaseModel, ConfigDict, Field
@@ -15,6 +15,7 @@ from app.ml.ocr.reader import Reader
 from app.ml.stored import load
 from app.models.readers import require_reader
 from app.models.references import Version
+from app.ocr.answers import read
 from app.serving.cache import model_cache
 from app.web.rows import only_file
 
@@ -50,17 +51,3 @@ async def read_request(request: Request, model: str, crop: bool) -> Read:
         return Read(version, content, image, read(reader, image, crop))
 
     return await asyncio.wrap_future(_READING.submit(work))
-
-
-def read(reader: Reader, image: Array, crop: bool) -> Reading:
-    return reader.read_line(image) if crop else reader.read(image)
-
-
-def answer(image: Array, reading: Reading) -> dict[str, Any]:
-    """The fields of a `read` answer."""
-    height, width = image.shape
-    words = [
-        {"text": word.text, "box": word.box, "confidence": word.confidence, "line": word.line}
-        for word in reading.words
-    ]
-    return {"text": reading.text, "words": words, "width": width, "height": height}

@@ -32,7 +32,7 @@ STRINGS = 500
 SEED = 7_000  # readers are developed against seeds under 1,000
 
 HTTP = "fitserve over HTTP"
-ONE_PASS, BOTH_POLARITIES = "Tesseract, one pass", "Tesseract, both polarities"
+ONE_PASS, THOROUGH = "Tesseract, one pass", "Tesseract at its most accurate"
 LOOSELY = ("case", "punctuation", "spaces")
 
 
@@ -108,12 +108,15 @@ def over_http(exam):
 
 
 @contextmanager
-def tuned_tesseract(both_polarities, exam):
+def tuned_tesseract(thorough, exam):
+    """Speed is judged against the quick settings alone, and accuracy against any."""
     engine, exam = tesseract.Tesseract(), exam._replace(ignored=(*exam.ignored, "spaces"))
     modes = tesseract.LINE_MODES if exam.crop else tesseract.PAGE_MODES
+    modes += (tesseract.BLOCK_MODE,) if thorough else ()
+    polarities = (False, True) if thorough else (False,)
     readers = [
-        partial(engine.read, settings=tesseract.Settings(mode, whitelist, both_polarities))
-        for mode, whitelist in product(modes, ("", exam.alphabet))
+        partial(engine.read, settings=tesseract.Settings(*settings))
+        for settings in product(modes, ("", exam.alphabet), polarities)
     ]
     best = max(readers, key=lambda read: share_right(read_all((exam, read)), (exam, read)))
     print(best.keywords["settings"], file=sys.stderr)
@@ -148,7 +151,7 @@ def at_least(share):
 
 def errors_within(times):
     def judge(found, quality):
-        theirs = [found[who].quality for who in (ONE_PASS, BOTH_POLARITIES) if who in found]
+        theirs = [found[who].quality for who in (ONE_PASS, THOROUGH) if who in found]
         if not theirs:
             return Verdict("Tesseract did not run", False)
         ours, fewest = 1 - found[OURS].quality, 1 - max(theirs)
@@ -163,7 +166,7 @@ def case(name, make_exam, *goals):
         OURS: in_process,
         HTTP: over_http,
         ONE_PASS: partial(tuned_tesseract, False),
-        BOTH_POLARITIES: partial(tuned_tesseract, True),
+        THOROUGH: partial(tuned_tesseract, True),
     }
     contenders = {
         who: Contender(read_all, share_right, start=start, runs=3) for who, start in starts.items()
