@@ -13,8 +13,8 @@ import psutil
 
 from app.errors import TooLarge, problem
 from app.jobs import queue, worker
-from app.ml.training.capacity import usable_bytes
 from app.settings import MEGABYTE, Settings
+from app.tables.limits import usable_bytes
 
 # A process cannot fill much memory in this time.
 _WATCH_SECONDS = 0.05

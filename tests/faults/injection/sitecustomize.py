@@ -1,0 +1,72 @@
+"""Python runs this in each process of a service under test. It springs the tests' traps.
+
+A trap is a file that lists words and an action. The first process to finish a statement, or the
+sync of a file, whose description has all of those words, takes the trap and does the action.
+"""
+
+import ctypes
+import json
+import os
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+TRAPS = Path(os.environ["TRAPS"])
+LARGE_BYTES = 2**20
+
+
+def wait(sprung):
+    while sprung.exists():
+        time.sleep(0.01)
+
+
+def hang(sprung):
+    """In native code that holds the interpreter's lock."""
+    while True:
+        ctypes.PyDLL(None).sleep(600)
+
+
+def hog(sprung):
+    """It gives up at 2 GB, should nothing stop it."""
+    held = []
+    while len(held) < 100:
+        held.append(b"x" * 20 * LARGE_BYTES)
+        time.sleep(0.01)
+
+
+def overreach(sprung):
+    bytearray(2**60)
+
+
+def reach(description):
+    for trap in TRAPS.glob("*.trap"):
+        with suppress(FileNotFoundError):
+            words, action = json.loads(trap.read_text())
+            if all(word in description for word in words):
+                globals()[action](trap.rename(trap.with_suffix(f".{os.getpid()}")))
+
+
+def inject():
+    from sqlalchemy import Engine, event
+
+    @event.listens_for(Engine, "after_cursor_execute")
+    def executed(connection, cursor, statement, parameters, *rest):
+        values = parameters.values() if isinstance(parameters, dict) else parameters
+        reach(" ".join([statement, *(value for value in values if isinstance(value, str))]))
+
+    def fsync(descriptor, sync=os.fsync):
+        sync(descriptor)
+        reach("large file" if os.fstat(descriptor).st_size > LARGE_BYTES else "small file")
+
+    os.fsync = fsync
+
+
+if "resource_tracker" not in " ".join(sys.orig_argv):
+    inject()
+if "serve" in sys.orig_argv:
+    from app.jobs import leases, process
+
+    # tests/storage holds the real lease to its promise.
+    leases.LEASE_SECONDS = 2
+    process._SYSTEM_COUNTS = TRAPS / "vmstat"
