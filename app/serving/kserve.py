@@ -26,7 +26,7 @@ from app.tables.table import Column, Label, Schema
 from app.web.caller import caller
 from app.web.examples import HOUSE
 from app.web.front import hot
-from app.web.limits import check_json_size
+from app.web.limits import check_json_size, check_tensors
 from app.web.openapi import error_responses
 from app.web.problems import REWORDINGS
 from app.web.responses import Json
@@ -94,6 +94,7 @@ async def v2_infer(model: Reference, request: Request) -> Response:
         content = await run_in_threadpool(tensors.inflated, content, limit)
         await run_in_threadpool(check_json_size, content)
     inference, inputs = await sized(content, partial(tensors.decode, content, request.headers))
+    check_tensors(inputs.values())
     matrix = (
         None if inference.given.content_type == "pd" else await _matrix(request, version, inputs)
     )

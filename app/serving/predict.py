@@ -18,6 +18,7 @@ from app.tables.table import Column, Label, Schema
 from app.web.examples import HOUSE
 from app.web.front import hot
 from app.web.idempotency import RequestKey, once, request_key
+from app.web.limits import check_rows
 from app.web.openapi import rows_body
 from app.web.responses import Json
 from app.web.rows import RowsBody, receive_rows
@@ -104,10 +105,13 @@ async def answer_rows(
 
 def _answer(model: FittedModel[Any], body: RowsBody, explain: bool) -> dict[str, Any]:
     if body.rows is not None:
+        check_rows(len(body.rows))
         return model.answer(model.table_of(body.rows), explain)
     from app.tables.read import read_as
 
-    return model.answer(read_as(body.content, model.schema, body.read_options()), explain)
+    table = read_as(body.content, model.schema, body.read_options())
+    check_rows(table.rows)
+    return model.answer(table, explain)
 
 
 def _first_answer(store: Store, key: RequestKey, answer: dict[str, Any]) -> dict[str, Any]:

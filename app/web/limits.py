@@ -1,15 +1,19 @@
 """How much a request may send. A body is measured as it arrives, before anything parses it."""
 
 import re
+from collections.abc import Collection
 
 import numpy as np
 from starlette.types import Message, Receive
 
+from app.arrays import Array
 from app.errors import Overloaded, TooLarge
 from app.settings import MEGABYTE, Settings
 
 # A value of two bytes can take a hundred once it is parsed.
 MOST_JSON_VALUES = 2**24
+MOST_TENSOR_VALUES = 2**26
+MOST_ROWS_ANSWERED = 2**22
 # Bodies held in one process's memory may add up to this many of the largest.
 MOST_BODIES_HELD = 4
 SMALL_BODY_BYTES = 2**16
@@ -25,7 +29,7 @@ _BRACKET_TO_BRACE = ord("{") - ord("[")
 def _json_values(content: bytes) -> int:
     """Each value follows a comma or an opening bracket. Those in strings count too."""
     codes = np.frombuffer(content, np.uint8)
-    return np.count_nonzero((codes == ord(",")) | (codes | _BRACKET_TO_BRACE == ord("{")))
+    return int(np.count_nonzero((codes == ord(",")) | (codes | _BRACKET_TO_BRACE == ord("{"))))
 
 
 def _check_json_values(count: int) -> None:
@@ -40,6 +44,20 @@ def check_json_size(content: bytes) -> None:
     """For what came packed inside a body."""
     if (sign := _FIRST_SIGN.search(content)) and sign[0] in _JSON_OPENINGS:
         _check_json_values(_json_values(content))
+
+
+def check_rows(rows: int) -> None:
+    if rows > MOST_ROWS_ANSWERED:
+        raise TooLarge(
+            f"One answer holds at most {MOST_ROWS_ANSWERED:,} rows, and this has {rows:,}. "
+            "Send them in parts, or upload them for a `predict` job."
+        )
+
+
+def check_tensors(tensors: Collection[Array]) -> None:
+    check_rows(max(map(len, tensors)))
+    if sum(each.size for each in tensors) > MOST_TENSOR_VALUES:
+        raise TooLarge(f"The inputs have over {MOST_TENSOR_VALUES:,} values. Send fewer rows.")
 
 
 class Bodies:

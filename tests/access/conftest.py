@@ -11,7 +11,7 @@ def locked(tmp_path_factory):
     settings = {"workers": 2, "job_workers": 1, "cors_origins": "https://Shop.example/"}
     with locked_service(folder / "data", **settings) as service:
         owner = Commands(service.url, folder)
-        owner.environment |= service.environment
+        owner.environment = service.environment | {"PATH": owner.environment["PATH"]}
         printed, _ = owner.run("keys", "recover", "--data-dir", "data")
         service.api.headers.update(bearer(printed.strip()))
         yield service

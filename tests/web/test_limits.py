@@ -1,6 +1,8 @@
 """Each limit refuses, names itself, and leaves the service's memory about as it was."""
 
 import gzip
+import json
+import math
 import re
 import socket
 from contextlib import ExitStack
@@ -9,9 +11,15 @@ from pathlib import Path
 import pytest
 
 from app.web.examples import HOUSES
-from app.web.limits import MOST_BODIES_HELD, MOST_JSON_VALUES
+from app.web.limits import (
+    MOST_BODIES_HELD,
+    MOST_JSON_VALUES,
+    MOST_ROWS_ANSWERED,
+    MOST_TENSOR_VALUES,
+)
 from tests.support.commands import until
 from tests.support.keys import holder
+from tests.support.live import Live
 from tests.support.service import Service, fresh_name, ok, refusal
 
 MEGABYTE = 2**20
@@ -81,6 +89,22 @@ def test_json_with_too_many_values(caller):
             assert (answer.status_code, "16,777,216 values" in answer.text) == (413, True), path
 
 
+def test_too_many_rows_for_one_answer(api):
+    rows = MOST_ROWS_ANSWERED + 1
+    trained = api.train(HOUSES, target="price", features=["area"])["name"]
+    for name in (trained, Live.create(api).name):
+        answer = api.post(f"/v1/models/{name}/predict", content=b"area\n" + b"1\n" * rows)
+        assert "`predict` job" in refusal(answer, 413)
+    for shape in ([rows, 1], [1, MOST_TENSOR_VALUES + 1]):
+        size = math.prod(shape)
+        tensor = {"name": "x", "shape": shape, "datatype": "INT8"}
+        header = json.dumps({"inputs": [tensor | {"parameters": {"binary_data_size": size}}]})
+        length = {"Inference-Header-Content-Length": str(len(header))}
+        content = header.encode() + bytes(size)
+        answer = api.post(f"/v2/models/{trained}/infer", content=content, headers=length)
+        assert answer.status_code == 413, answer.text
+
+
 def test_large_bodies_at_once(tight, caller):
     def send(size):
         return tight.api.post("/v1/models/m/import", content=bytes(size))
@@ -141,8 +165,8 @@ def test_deep_json_is_refused_wherever_it_is_sent(api, depth):
                 '{"inputs": [{"name": "x", "shape": [1], "datatype": "BYTES", "data": DEEP}]}',
             ),
         ]:
-            body, json = content.replace("DEEP", deep), {"Content-Type": "application/json"}
-            assert api.post(path, content=body, headers=json).is_client_error, (path, deep[:2])
+            body, typed = content.replace("DEEP", deep), {"Content-Type": "application/json"}
+            assert api.post(path, content=body, headers=typed).is_client_error, (path, deep[:2])
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,7 @@ REAL_SHARE = 0.8
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
-    with Service(tmp_path_factory.mktemp("fuzzed"), job_workers=1) as service:
+    with Service(tmp_path_factory.mktemp("fuzzed"), job_workers=1, log_level="error") as service:
         yield service
 
 
