@@ -6,6 +6,7 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import IO, Any
 
 import numpy as np
 import orjson
@@ -42,12 +43,37 @@ def csv_chunks(stored: StoredTable) -> Iterator[bytes]:
 
 
 def parquet_chunks(stored: StoredTable, folder: Path) -> Iterator[bytes]:
-    """By way of a file with no name, which goes as soon as the answer lets go of it."""
+    """Written first, to a file with no name that goes as soon as the answer lets go of it."""
     frames = _frames(stored, as_text=False)
     first = next(frames)
     source = register_io_source(lambda *_: chain([first], frames), schema=first.schema)
-    with TemporaryFile(dir=folder) as file:
-        source.sink_parquet(file, row_group_size=first.height)
+    file = TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
+    sink = _Sink(file)
+    try:
+        source.sink_parquet(sink, row_group_size=first.height)  # type: ignore[call-overload]
+    except (pl.exceptions.PolarsError, OSError) as error:
+        file.close()
+        raise sink.failure or error from None
+    return _chunks(file)
+
+
+class _Sink(io.RawIOBase):
+    """Keeps the cause of a failed write, such as a full disk, which polars reports only as text."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.failure: OSError | None = None
+
+    def write(self, content: Any, /) -> int:
+        try:
+            return self._file.write(content)
+        except OSError as error:
+            self.failure = error
+            raise
+
+
+def _chunks(file: IO[bytes]) -> Iterator[bytes]:
+    with file:
         file.seek(0)
         yield from iter(partial(file.read, _CHUNK_BYTES), b"")
 

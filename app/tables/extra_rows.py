@@ -99,7 +99,11 @@ def _without_sums(survey: Survey) -> Survey:
             return survey
         if len(rows) and not count:
             first = block.origin.place(rows[0]), before + rows[0]
-        count, before, is_proven = count + len(rows), before + block.rows, is_proven or sums.any()
+        count, before, is_proven = (
+            count + len(rows),
+            before + block.rows,
+            is_proven or bool(sums.any()),
+        )
     # A second row that repeats the first proves nothing.
     if not is_proven or 2 * count >= survey.digest.rows or (count, first[1]) == (1, 1):
         return survey
@@ -115,7 +119,8 @@ def _checked_sums(
     width = len(survey.digest.columns)
 
     def numbers_of(block: Raw) -> Matrix:
-        return np.nan_to_num(np.array([_numbers(survey, cells) for cells in block.columns]))
+        numbers: Matrix = np.array([_numbers(survey, cells) for cells in block.columns])
+        return np.asarray(np.nan_to_num(numbers))
 
     with np.errstate(over="ignore", invalid="ignore"):
         whole = sum(numbers_of(block)[:, ~labelled(block)].sum(axis=1) for block in survey.blocks)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -95,9 +96,12 @@ class Profile:
         self._lengths: Counter[str] = Counter()  # characters of texts, values of sparse vectors
 
     def watching(self, blocks: Iterable[Table]) -> Iterator[Table]:
-        for block in blocks:
-            self.add(block)
-            yield block
+        """Each block is added while its taker writes it."""
+        with ThreadPoolExecutor(1) as pool:
+            for block in blocks:
+                added = pool.submit(self.add, block)
+                yield block
+                added.result()
 
     def add(self, block: Table) -> None:
         self._schema, self._rows = block.schema, self._rows + block.rows

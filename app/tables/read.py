@@ -103,6 +103,8 @@ def read_raw(source: Source, options: ReadOptions, answered: bool = False) -> Ra
     """
     options = options.model_copy(update={"header": options.header is not False})
     raw = _read(source, Request(options, answered=answered)).digest
+    if not raw.columns:
+        raise InvalidInput("The table has no columns. Send at least one.")
     raw = with_empty_records(raw, len(raw.columns))
     names = distinct_names(_given_names(raw))
     first = int(has_row_numbers(raw))

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Callable
 from functools import partial
 from lzma import LZMAError
+from tokenize import TokenError
 
 import polars as pl
 from python_calamine import CalamineError
@@ -73,8 +74,8 @@ _HEAD_BYTES = 2**13
 # How the libraries say that a file is not what it claims to be.
 _UNREADABLE = (
     ValueError, TypeError, KeyError, IndexError, EOFError, OSError, RuntimeError, OverflowError,
-    struct.error, zlib.error, zipfile.BadZipFile, LZMAError, CalamineError,
-    pl.exceptions.PolarsError, pl.exceptions.PanicException,
+    SyntaxError, TokenError, struct.error, zlib.error, zipfile.BadZipFile, LZMAError,
+    CalamineError, pl.exceptions.PolarsError, pl.exceptions.PanicException,
 )  # fmt: skip
 
 

@@ -90,14 +90,14 @@ def cells_of_matrix(name: str, matrix: Any) -> Cells:
     """One column: of vectors if the matrix is wider than one."""
     if not isinstance(matrix, np.ndarray):
         if matrix.dtype.kind == "c":
-            raise _not_real(name)
+            raise not_real(name)
         return as_csr(matrix) if matrix.shape[1] > 1 else cells_of_matrix(name, matrix.toarray())
     check_cells(matrix.size)
     rows = matrix.reshape(len(matrix) if matrix.ndim else 1, -1 if matrix.size else 0)
     if rows.shape[1] == 1:
         return _scalars(name, rows[:, 0])
     if matrix.dtype.kind not in "biuf" or not matrix.size:
-        raise _not_real(name)
+        raise not_real(name)
     return np.array(rows, np.float64, order="C")
 
 
@@ -110,16 +110,16 @@ def _scalars(name: str, values: Array) -> Cells:
             not isinstance(cell, np.ndarray) or cell.size > 1 or cell.dtype.kind not in "biufU"
             for cell in values
         ):
-            raise _not_real(name)
+            raise not_real(name)
         return Coded.of([cell.item() if cell.size else None for cell in values])
     if kind not in "biuUSM":
-        raise _not_real(name)
+        raise not_real(name)
     return Coded.of(
         values.astype({"S": "U", "M": "datetime64[us]"}.get(kind, values.dtype)).tolist()
     )
 
 
-def _not_real(name: str) -> InvalidInput:
+def not_real(name: str) -> InvalidInput:
     return InvalidInput(
         f'"{name}" is not a matrix of real numbers or a column of text. '
         "Save it as one, or pick others with the option `variables`."
