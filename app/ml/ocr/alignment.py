@@ -4,15 +4,17 @@ A sliding network says how each part of a strip is off, and smooth curves throug
 correct the track. The later stages so meet text of one size, upright, and dark on light.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from app.arrays import Matrix, Matrix32, Vector
+from app.ml.kernel import kernel
 from app.ml.ocr.chance import Chance
 from app.ml.ocr.features import STRIP_CHANNELS, Gradients
 from app.ml.ocr.networks import Network, Samples
-from app.ml.ocr.strips import Track, at_columns, column_count, strip_of
+from app.ml.ocr.strips import Track, at_columns, column_count, spread, strip_of
 from app.ml.ocr.typesetting import Line
 from app.ml.ocr.views import TRUE_MIDDLE, TRUE_SCALE, true_step
 
@@ -22,8 +24,11 @@ _STRIDE = 9
 _UNITS = np.array([2.0, 0.12, 0.12, 0.25])
 _DARK, _PRESENT = 4, 5
 INPUTS, OUTPUTS = (len(_EDGES) - 1) * STRIP_CHANNELS, 6
-# How firmly each of the four is held to a constant: the penalties on a slope and on a bend.
-_STIFFNESS = np.array([[0.05, 0.15], [0.6, 100.0], [0.8, 100.0], [100.0, 100.0]])
+# For each of the four: the penalties on a constant, a slope and a bend.
+_STIFFNESS = np.array([[0, 0.05, 0.15], [0, 0.6, np.inf], [0, 0.8, np.inf], [0, np.inf, np.inf]])
+# Slopes and bends end a little past the text.
+_FARTHEST = 1.3
+LEAST_PRESENCE = 0.6
 _PASSES = 2
 _LARGEST_CORRECTION = 7.0
 
@@ -33,44 +38,88 @@ class Aligned(NamedTuple):
     darkness: float  # from 1 for surely dark text on a light ground to -1 for the reverse
     presence: float  # of text, where it is plainest: 0 to 1
 
+    @property
+    def sign(self) -> int:
+        """What makes the text dark on light."""
+        return 1 if self.darkness > 0 else -1
+
 
 def align(network: Network, image: Matrix32, track: Track) -> Aligned:
-    darkness = presence = 0.0
+    """A track with no text on it is given up after one pass."""
+    darkness = []
     for _ in range(_PASSES):
-        columns = np.linspace(0, len(track) - 1, len(track) // _STRIDE + 3)[1:-1]
+        columns = spread(0, len(track) - 1, len(track) // _STRIDE + 3)[1:-1]
         scores = network.scores(Gradients(strip_of(image, track)).around(columns, _EDGES))
-        scores = np.nan_to_num(scores).clip(-_LARGEST_CORRECTION, _LARGEST_CORRECTION)
-        present = ((scores[:, _PRESENT] + 1) / 2).clip(0.02, 1.0)
-        weights = present**2
-        darkness += float(weights @ scores[:, _DARK] / weights.sum()) / _PASSES
-        presence = float(present.max())
-        track = corrected(track, _smoothed(columns, scores[:, :4], weights, len(track)) * _UNITS)
-    return Aligned(track, darkness, presence)
+        corrections, dark, presence = _pooled(columns, scores, len(track))
+        darkness.append(dark)
+        track = corrected(track, corrections)
+        if presence < LEAST_PRESENCE:
+            break
+    return Aligned(track, sum(darkness) / len(darkness), presence)
 
 
 def corrected(track: Track, corrections: Matrix) -> Track:
     """`corrections` has a row for each column, or one for all."""
-    drop, height, slant, width = corrections.T[:, :, None]
-    down, along = track[:, 2:], np.gradient(track[:, :2], axis=0)
-    moved = np.hstack([track[:, :2] + drop * down, np.exp(height) * (down + slant * along)])
-    count = column_count((len(track) - 1) / np.exp(width.mean()))
-    return at_columns(moved, np.linspace(0, len(track) - 1, count))
+    count = column_count((len(track) - 1) / math.exp(corrections[0, 3]))
+    return at_columns(_moved(track, corrections), spread(0, len(track) - 1, count))
 
 
-def _smoothed(columns: Vector, answers: Matrix32, weights: Vector, width: int) -> Matrix:
-    """A parabola through each kind of answer, at every column. It goes straight past the text."""
-    middle = weights @ columns / weights.sum()
-    reach = 1.7 * np.sqrt(weights @ (columns - middle) ** 2 / weights.sum()) + 2 * _STRIDE
+@kernel
+def _moved(track: Track, corrections: Matrix) -> Track:
+    moved = np.empty_like(track)
+    for column in range(len(track)):
+        drop, height, slant, _ = corrections[column % len(corrections)]
+        before = max(column - 1, 0)
+        for axis in range(2):
+            down, along = track[column, 2 + axis], track[before + 1, axis] - track[before, axis]
+            moved[column, axis] = track[column, axis] + drop * down
+            moved[column, 2 + axis] = math.exp(height) * (down + slant * along)
+    return moved
 
-    def powers(places: Vector) -> Matrix:
-        return np.vander(((places - middle) / reach).clip(-1.3, 1.3), 3, increasing=True)
 
-    terms = powers(columns)
-    weighted = terms.T * weights
-    penalties = np.eye(3) * np.insert(_STIFFNESS, 0, 0.0, axis=1)[:, None]
-    fits = np.linalg.solve(weighted @ terms + penalties, (weighted @ answers).T[:, :, None])
-    curves: Matrix = powers(np.arange(width, dtype=np.float64)) @ fits[:, :, 0].T
-    return curves.clip(-_LARGEST_CORRECTION, _LARGEST_CORRECTION)
+@kernel
+def _pooled(columns: Vector, scores: Matrix32, width: int) -> tuple[Matrix, float, float]:
+    """Corrections for every column, darkness and presence. Windows count as they hold text."""
+    weights, total, middle, variance, darkness, presence = (
+        np.empty(len(columns)),
+        0.0,
+        0.0,
+        0.0,
+        0.0,
+        0.0,
+    )
+    for window in range(len(columns)):
+        present = _within((scores[window, _PRESENT] + 1) / 2, 1.0)
+        weights[window], presence = max(present, 0.02) ** 2, max(presence, present)
+        total += weights[window]
+        middle += weights[window] * columns[window]
+    middle /= total
+    for window in range(len(columns)):
+        variance += weights[window] * (columns[window] - middle) ** 2 / total
+        darkness += weights[window] * _within(scores[window, _DARK], 1.0) / total
+    reach = 1.7 * math.sqrt(variance) + 2 * _STRIDE
+    corrections = np.zeros((width, len(_UNITS)))
+    # A constant, a slope and a bend, each fitted to what those before it leave unexplained.
+    for power in range(3):
+        centre = variance / reach**2 if power == 2 else 0.0
+        for kind in range(len(_UNITS)):
+            product, square = 0.0, _STIFFNESS[kind, power]
+            for window in range(len(columns)):
+                term = ((columns[window] - middle) / reach) ** power - centre
+                wanted = _within(scores[window, kind], _LARGEST_CORRECTION) * _UNITS[kind]
+                left = wanted - corrections[int(columns[window]), kind]
+                product += weights[window] * term * left
+                square += weights[window] * term * term
+            for column in range(width):
+                term = _within((column - middle) / reach, _FARTHEST) ** power - centre
+                corrections[column, kind] += term * product / square
+    return corrections, darkness, presence
+
+
+@kernel
+def _within(value: float, limit: float) -> float:
+    """NaN gives 0."""
+    return min(max(value, -limit), limit) if value == value else 0.0
 
 
 def samples(strip: Matrix32, line: Line | None, track: Track, random: Chance) -> Samples:

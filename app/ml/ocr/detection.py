@@ -25,8 +25,9 @@ _STRIDE = 8
 INPUTS, OUTPUTS = (len(_EDGES) - 1) * _BANDS * DIRECTIONS, 2
 
 _SCALE_STEP = math.sqrt(2)
-# A larger photo is first scaled down to this, and a smaller one enlarged at most twofold.
-_MOST_PIXELS, _LEAST_PIXELS = 1_500_000, 100_000
+# The finest scale has the geometric mean of this and the photo's pixels, within these bounds.
+_USUAL_PIXELS = 300_000
+_LEAST_ZOOM, _MOST_ZOOM = 0.25, 1.5
 _FAINTEST_WINDOW = 1.0
 _CHUNK = 512
 _HIT, _SURE_HIT = 0.5, 0.8
@@ -38,6 +39,7 @@ class Region(NamedTuple):
     box: Box
     track: Track
     score: float
+    scale: float
 
 
 class _Level(NamedTuple):
@@ -67,7 +69,7 @@ def shared_area(one: Box, other: Box) -> int:
 
 def _pyramid(image: Array) -> list[Image.Image]:
     picture = Image.fromarray(image)
-    zoom = math.sqrt(min(max(image.size, _LEAST_PIXELS), _MOST_PIXELS, 4 * image.size) / image.size)
+    zoom = min(max((_USUAL_PIXELS / image.size) ** 0.25, _LEAST_ZOOM), _MOST_ZOOM)
     pictures = [_zoomed(picture, zoom)]
     while min(pictures[-1].size) > CAPITAL * _SCALE_STEP:
         halve = len(pictures) > 1
@@ -96,7 +98,7 @@ def _slide(network: Network, picture: Array) -> Matrix32:
         by_band.T[_BANDS // 2 - 1 : -(_BANDS // 2)] + by_band.T[_BANDS // 2 : 1 - _BANDS // 2]
     )
     heat = np.zeros(contrast.shape, np.float32)
-    columns, tops = np.nonzero(contrast.T > _FAINTEST_WINDOW * 2 * DIRECTIONS * 2 * reach)
+    columns, tops = np.nonzero(_FAINTEST_WINDOW * 2 * DIRECTIONS * 2 * reach < contrast.T)
     for first in range(0, len(tops), _CHUNK):
         i, j = tops[first : first + _CHUNK].copy(), columns[first : first + _CHUNK]
         X = _features(sums, x[j] + (_STRIDE - 1) / 2, i)
@@ -140,21 +142,22 @@ def _region(x: Vector, y: Vector, heat: Array, scale: float, shape: tuple[int, .
     top, bottom = max(middle - half, 0), min(middle + half, shape[0])
     box = int(left), int(top), math.ceil(right) - int(left), math.ceil(bottom) - int(top)
     track = level_track(left - 0.5, right - 0.5, middle - 0.5, 1.6 * capital / BOX_HEIGHT, slope)
-    return Region(box, track, float((heat**4).sum()) * scale)
+    return Region(box, track, float((heat**4).sum()) * scale, scale)
 
 
 def _distinct(regions: list[Region]) -> list[Region]:
     """Without those that repeat a surer one at a neighbouring scale."""
     kept: list[Region] = []
-    for region in sorted(regions, key=lambda region: -region.score)[: 4 * _MOST_REGIONS]:
-        box, scale = region.box, region.track[0, 3]
-        if not any(
-            other.track[0, 3] < 2.2 * scale
-            and shared_area(box, other.box) > _MOST_SHARED * box[2] * box[3]
-            for other in kept
-        ):
+    for region in sorted(regions, key=lambda region: -region.score):
+        if len(kept) < _MOST_REGIONS and not any(_repeats(region, other) for other in kept):
             kept.append(region)
-    return kept[:_MOST_REGIONS]
+    return kept
+
+
+def _repeats(region: Region, other: Region) -> bool:
+    (_, _, width, height), ratio = region.box, other.scale / region.scale
+    area = width * min(height, other.box[3]) * min(ratio, 1.0) ** 0.5
+    return 0.45 < ratio < 2.2 and shared_area(region.box, other.box) > _MOST_SHARED * area
 
 
 def samples(

@@ -8,7 +8,7 @@ from app.ml.ocr.chance import Chance
 from app.ml.ocr.features import Gradients
 from app.ml.ocr.networks import Samples
 from app.ml.ocr.reader import Reader
-from app.ml.ocr.strips import box_track, strip_of
+from app.ml.ocr.strips import strip_of
 from app.ml.ocr.wordlist import WordList
 
 # In nats a character: a text that fits no better than this is taken to be mislabelled.
@@ -19,11 +19,10 @@ _GAP = 0.5
 
 
 def labelled_samples(reader: Reader, image: Array, text: str, random: Chance) -> list[Samples]:
-    pixels = image.astype(np.float32, order="C")
-    aligned = alignment.align(reader.aligner, pixels, box_track((0, 0, *image.shape[::-1])))
-    look = reader.look(pixels, aligned, thorough=False)
+    pixels, aligned = reader.aligned_crop(image)
+    look = reader.lines.look(pixels, aligned, thorough=False)
     lattice, scores = look.lattice, look.scores + look.lattice.scores[:, None]
-    only = WordList([text], reader.spelling)
+    only = WordList([text], reader.lines.spelling)
     path = only.match(lattice.starts, lattice.ends, scores, -_WORST_FIT * (len(text) + 1))
     if path is None:
         return []

@@ -19,6 +19,8 @@ _CODE_SHARE = 0.3
 _SPELLING_WEIGHT = 0.5
 _SMOOTHING = 8.0
 _UNIFORM_SHARE = 0.15
+# Signs set their words closer than the splitter, which also meets spread letters, expects.
+_SPACE_IN_ANY_FONT = 0.15
 _LONGEST_DRAWN = 16
 
 
@@ -69,14 +71,15 @@ class Prior(Stored):
 
     kinds: Array
     letters: Array
+    space: float  # the splitter's probability from which a gap parts words
 
     @classmethod
     def for_language(cls, words: Sequence[str]) -> Self:
-        return cls(_kind_scores(), _SPELLING_WEIGHT * _letter_scores(words))
+        return cls(_kind_scores(), _SPELLING_WEIGHT * _letter_scores(words), _SPACE_IN_ANY_FONT)
 
     @classmethod
     def for_codes(cls) -> Self:
-        return cls(_CODE_SHARE * _kind_scores(), np.zeros((_LETTERS,) * 3))
+        return cls(_CODE_SHARE * _kind_scores(), np.zeros((_LETTERS,) * 3), 0.5)
 
     def sound(self) -> bool:
         tables = ((self.kinds, len(KINDS)), (self.letters, _LETTERS))

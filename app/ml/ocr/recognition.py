@@ -29,9 +29,9 @@ _LEAST_PROBABILITY = 1e-12
 
 
 def recognise(network: Network, gradients: Gradients, spans: Matrix) -> Matrix:
-    """Log probabilities, by segment and class."""
-    probabilities = np.nan_to_num(network.probabilities(_features(gradients, spans)))
-    return np.log(probabilities.astype(np.float64) + _LEAST_PROBABILITY)
+    """Log probabilities, by segment and class, without that of a wrong cut."""
+    probabilities = network.probabilities(_features(gradients, spans))[:, :-1]
+    return np.log(np.fmax(probabilities, _LEAST_PROBABILITY, dtype=np.float64))
 
 
 def samples(

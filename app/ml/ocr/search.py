@@ -29,7 +29,7 @@ def best_path(
     nothing, cuts = scores.shape[1] - 1, len(spaced)
     totals = np.full((cuts, _BEAM), _LOST)
     totals[0, 0] = 0.0
-    # By cut and place in the beam: the last two characters, the segment, its class, the place before.
+    # By cut and place in the beam: two last characters, segment, its class and the place before.
     trail = np.full((cuts, _BEAM, 5), nothing)
     for segment in range(len(starts)):
         start, end, best = starts[segment], ends[segment], _LOST

@@ -15,6 +15,7 @@ Track: TypeAlias = Matrix
 HEIGHT = 33
 CAPITAL = 21
 BASELINE = 9  # below the middle row
+_DESCENT = 6
 CHARACTER_WIDTH = 14.5
 # The rows that a box around text fills before anything more is known of it.
 BOX_HEIGHT = 28
@@ -62,15 +63,22 @@ def column_of(track: Track, x: float, y: float) -> int:
     return int(np.abs((x - track[:, 0]) * track[:, 3] - (y - track[:, 1]) * track[:, 2]).argmin())
 
 
-def boxes_between(track: Track, spans: Matrix, shape: tuple[int, ...]) -> list[Box]:
-    """For each pair of columns, the box in the source from the baseline to the capitals' top."""
-    ends = at_columns(track, spans.ravel()).reshape(-1, 2, 4)
-    rows = (BASELINE - CAPITAL - 1, BASELINE + 2)
-    corners = np.concatenate([ends[..., :2] + row * ends[..., 2:] for row in rows], axis=1) + 0.5
-    size = np.array(shape[::-1])
-    first = np.clip(corners.min(axis=1).round(), 0, size - 1).astype(np.int64)
-    last = np.clip(corners.max(axis=1).round(), first + 1, size).astype(np.int64)
-    return [tuple(box) for box in np.hstack([first, last - first]).tolist()]
+def boxes_between(track: Track, spans: Matrix, text: str, shape: tuple[int, ...]) -> list[Box]:
+    """The box in the source of each character, given its first and last column."""
+    boxes, (height, width) = [], shape
+    ends = at_columns(track, spans.ravel()).reshape(-1, 2, 4).tolist()
+    for character, sides in zip(text, ends, strict=True):
+        rows = (BASELINE - CAPITAL - 1, BASELINE + (_DESCENT if character in "gjpqy" else 1))
+        xs = [x + row * down + 0.5 for x, _, down, _ in sides for row in rows]
+        ys = [y + row * down + 0.5 for _, y, _, down in sides for row in rows]
+        (left, wide), (top, tall) = _extent(xs, width), _extent(ys, height)
+        boxes.append((left, top, wide, tall))
+    return boxes
+
+
+def _extent(places: list[float], size: int) -> tuple[int, int]:
+    first = min(max(round(min(places)), 0), size - 1)
+    return first, max(min(round(max(places)), size) - first, 1)
 
 
 def enclosing(boxes: list[Box]) -> Box:

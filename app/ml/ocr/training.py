@@ -1,7 +1,6 @@
 """Training in rounds: the networks learn one round's samples while the next round's are drawn."""
 
 import string
-import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -19,6 +18,7 @@ from app.ml.ocr.labelled import labelled_samples
 from app.ml.ocr.language import Prior, Writer, english_words
 from app.ml.ocr.networks import Learner, Samples
 from app.ml.ocr.reader import LONGEST_ALPHABET, Reader
+from app.ml.ocr.schedule import Schedule
 from app.ml.ocr.synthesis import Lessons, Studio
 from app.ml.ocr.typesetting import STRAY_MARKS
 from app.ml.ocr.wordlist import LONGEST_WORD, Spelling
@@ -29,12 +29,10 @@ DEFAULT_ALPHABET = string.digits + string.ascii_uppercase + string.ascii_lowerca
 
 _LINES_PER_ROUND = 64
 _LABELLED_PER_ROUND = 8
-_RATE = 0.0015
-_WARM_UP_ROUNDS = 5
-_LEAST_ROUNDS = 20
-# The rate is steady for two rounds in this many, and then fades to nothing.
-_FADING_PERIOD = 2
+# Labelled photos wait until the reader can find their cuts.
+_FIRST_LABELLED_ROUND = 10
 _GIVEN_FONT_VARIETY = 0.25
+_FEW_GLYPHS = 500
 _VALIDATION_LINES = 100
 _FIRST_ROUND_STREAM = 10
 
@@ -78,28 +76,27 @@ class Material:
 
 def train(material: Material, seconds: float, run: Run, rounds: int | None = None) -> Reader:
     """The clock decides only how many rounds there are: the same seed and `rounds` repeat."""
-    schedule = _Schedule(seconds, rounds)
+    schedule = Schedule(seconds, rounds)
     material.check()
     alphabet, words = material.characters, material.readable_words()
     studio = _studio(material, words, run)
     learners = _learners(len(alphabet), len(studio.faces), run)
-    general = not material.fonts
     reader = Reader(
         alphabet=alphabet,
         words=words,
         **{name: learner.network for name, learner in learners.items()},
-        prior=Prior.for_language(english_words()) if general else Prior.for_codes(),
+        prior=Prior.for_codes() if material.fonts else Prior.for_language(english_words()),
         rounds=0,
         report={},
     )
     _note_unreadable(material, reader, run)
     labelled = _readable_labelled(material, reader)
     lessons: Lessons = defaultdict(list)
-    while schedule.goes_on():
+    for rate in schedule.rates():
         random = Chance(run, _FIRST_ROUND_STREAM + schedule.done)
-        if labelled and schedule.done > _LEAST_ROUNDS // 2:
+        if labelled and schedule.done >= _FIRST_LABELLED_ROUND:
             lessons["recogniser"] += _from_photos(reader, labelled, random)
-        lessons, loss = _round(studio, learners, lessons, schedule.rate(), random)
+        lessons, loss = _round(studio, learners, lessons, rate, random)
         run.report(schedule.share_done(), loss)
     if schedule.cut_short:
         run.note("The machine slowed and time ran out, so `rounds` will not repeat this reader.")
@@ -109,43 +106,6 @@ def train(material: Material, seconds: float, run: Run, rounds: int | None = Non
         "validation": _validate(reader, studio, run),
     }
     return replace(reader, rounds=schedule.done, report=report)
-
-
-class _Schedule:
-    """Holds the rate steady until half of the time is gone, then fades it over as many rounds."""
-
-    def __init__(self, seconds: float, rounds: int | None) -> None:
-        self.seconds, self.total, self.timed = seconds, rounds, rounds is None
-        self.times = [time.monotonic()]
-        self.done, self.cut_short = -1, False
-
-    def goes_on(self) -> bool:
-        self.done += 1
-        self.times.append(time.monotonic())
-        if self.timed and self.done >= _LEAST_ROUNDS // 2:
-            pace = (self.times[-1] - self.times[3]) / (len(self.times) - 4)
-            left = 0.98 * self.seconds - self._elapsed() - 3 * pace
-            if self.total is None and self.done * pace * 1.03 >= left:
-                self.total = 2 * self.done
-            if (
-                self.total
-                and self.total > self.done >= _LEAST_ROUNDS
-                and left < -0.02 * self.seconds
-            ):
-                self.cut_short = True
-        return not self.cut_short and (self.total is None or self.done < self.total)
-
-    def rate(self) -> float:
-        fading = min(2 * (1 - self.done / self.total), 1.0) if self.total else 1.0
-        return _RATE * min(self.done / _WARM_UP_ROUNDS, fading)
-
-    def share_done(self) -> float:
-        return (
-            (self.done + 1) / self.total if self.total else min(self._elapsed() / self.seconds, 0.5)
-        )
-
-    def _elapsed(self) -> float:
-        return self.times[-1] - self.times[0]
 
 
 def _studio(material: Material, words: list[str], run: Run) -> Studio:
@@ -162,8 +122,8 @@ def _studio(material: Material, words: list[str], run: Run) -> Studio:
 
 
 def _learners(characters: int, faces: int, run: Run) -> dict[str, Learner]:
-    """The slowest first."""
-    hidden = [384, 256] if characters * faces > 500 else [256, 128]
+    """The recogniser first."""
+    hidden = [384, 256] if characters * faces > _FEW_GLYPHS else [256, 128]
     sizes = {
         "recogniser": [recognition.INPUTS, *hidden, characters + recognition.EXTRA_CLASSES],
         "splitter": [segmentation.INPUTS, 64, 48, segmentation.OUTPUTS],
@@ -188,7 +148,7 @@ def _note_unreadable(material: Material, reader: Reader, run: Run) -> None:
 
 def _readable_labelled(material: Material, reader: Reader) -> list[tuple[Array, str]]:
     unspaced = ((image, "".join(text.split())) for image, text in material.labelled)
-    return [(image, text) for image, text in unspaced if reader.spelling.spell(text)]
+    return [(image, text) for image, text in unspaced if reader.lines.spelling.spell(text)]
 
 
 def _from_photos(

@@ -102,7 +102,9 @@ def _pens(
     wide = random.random() < 0.15
     tracking = random.uniform(2, 6 + 8 * variety) if wide else random.gauss(0, 0.6 + variety)
     tracking = max(tracking, -0.5 - 2.5 * variety) + 1.5 * weight * variety
-    space = max(face.space, 0.25 * GLYPH_CAPITAL) * random.uniform(0.9, 1.5) + max(tracking, 0)
+    space = max(face.space, 0.25 * GLYPH_CAPITAL) * random.uniform(1 - 0.3 * variety, 1.4) + max(
+        tracking, 0
+    )
     if random.random() < 0.15:
         space += random.uniform(0, 1.2 * GLYPH_CAPITAL)
     advances = face.advances[places] * widths
