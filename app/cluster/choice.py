@@ -36,7 +36,7 @@ def view_of(store: Store, blob: str, checking: bool) -> View:
 
 def on_this_machine(settings: Settings, view: View) -> Compute:
     at_once = max(2, settings.job_cache_bytes // _BYTES_FOR_A_SHARD_UNDER_WAY)
-    room = Room((1 - _MAPPED_SHARE) * settings.job_cache_bytes)
+    room = Room((1 - _MAPPED_SHARE) * settings.job_cache_bytes, settings.data_dir)
     return Compute(room, None if view.held else at_once)
 
 

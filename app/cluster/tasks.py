@@ -7,6 +7,7 @@ only between the service's own processes, and nothing stored or sent by a user i
 import pickle
 from dataclasses import dataclass
 from functools import cache, reduce
+from pathlib import Path
 from typing import Any
 
 from distributed import get_worker
@@ -29,7 +30,9 @@ class Group:
 
 @cache
 def room() -> Room:
-    return Room(_KEPT_SHARE * (get_worker().memory_manager.memory_limit or usable_bytes()))
+    worker = get_worker()
+    size = _KEPT_SHARE * (worker.memory_manager.memory_limit or usable_bytes())
+    return Room(size, Path(worker.local_directory))
 
 
 def adopt(message: bytes, parents: Group | None) -> Group:

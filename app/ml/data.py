@@ -100,6 +100,9 @@ class Shard:
         free = self.shares_matrix and self.parent and self.parent._block
         if free or not self.size or (self.room and self.room.admits(self, self.size)):
             self._block = block
+        elif self.room and not self.parent:
+            X = partial(self.room.from_disk, self, lambda: block.X)
+            return Block(X, block.y, block.weights, block.rows)
         return block
 
     def changed(self, change: Callable[[Block], Block], shares_matrix: bool) -> "Shard":

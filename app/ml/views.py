@@ -10,7 +10,7 @@ import numpy as np
 from app.arrays import Vector
 from app.ml.data import MOST_SHARD_CELLS
 from app.tables.bind import matching_names
-from app.tables.combine import stacked
+from app.tables.combine import stacked, table_of
 from app.tables.conform import as_category, conform
 from app.tables.levels import category
 from app.tables.table import Label, Schema, Table, label_key
@@ -18,7 +18,7 @@ from app.tables.table import Label, Schema, Table, label_key
 # Rows of one column that are worked on at a time.
 RUN_ROWS = 2**20
 _CELLS_OF_UNKNOWN_SIZE = 64  # a text, or a sparse vector
-_GLIMPSED_RUNS, _GLIMPSED_RUN_ROWS = 16, 128
+_GLIMPSED_RUNS, _GLIMPSED_RUN_ROWS = 4, 512
 
 
 class TableFile(Protocol):
@@ -105,7 +105,10 @@ class View:
         if alone.held:
             return self.of(as_category(alone.held, name), self.file)
         found: dict[Label, int] = {}
-        for table in alone.windows([name]):
+        for window in alone.windows([name]):
+            table = window
+            if name in table.slots:
+                table = table_of([(alone.schema.columns[0], np.unique(table.values(name)))])
             found |= dict.fromkeys(as_category(table, name).schema.by_name[name].levels, 1)
             if len(found) > most:
                 break

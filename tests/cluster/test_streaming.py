@@ -48,7 +48,7 @@ def test_a_streamed_fit_is_the_fit_in_memory(both, name):
 
 def test_a_column_is_judged_by_all_its_rows_and_not_by_a_glimpse(both):
     api, _ = both[0]
-    rare = np.arange(len(TABLE)) == 400
+    rare = np.arange(len(TABLE)) == 1000
     table = TABLE[[*NUMBERS, "amount"]].assign(id=range(len(TABLE)), rare=rare * 2.5, same=7)
     assert api.train(table, target="amount")["unused_columns"] == ["id", "same"]
 

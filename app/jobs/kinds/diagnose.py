@@ -3,6 +3,7 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
+from app.cluster.choice import on_this_machine
 from app.errors import InvalidInput, NotFound
 from app.jobs.contract import Commit, Inputs, JobRequest
 from app.jobs.kinds.train import TrainRequest
@@ -32,6 +33,7 @@ class DiagnoseRequest(JobRequest):
     def run(self, inputs: Inputs, run: Run) -> Commit:
         request, problem = self._pose(inputs, run.trial(0, 0))
         run = replace(run, seed=request.seed)
+        problem = problem.on(on_this_machine(inputs.store.settings, problem.source.view))
         result = inputs.names_of(self.model) | diagnose(problem, request.request_for, run)
         return lambda connection: result | {"notes": run.notes}
 
