@@ -16,6 +16,9 @@ def category(name: str, labels: Iterable[tuple[Label, int]]) -> Column:
     by_use = [label for label, _ in sorted(labels, key=lambda pair: -pair[1])]
     cased = _are_keys(by_use[:: len(by_use) // _KEYS_SAMPLED + 1])
     spellings = {label_key(label, cased): label for label in reversed(by_use)}
+    for key in [key for key in spellings if key.endswith(".") and key[-2:-1].isalpha()]:
+        if key[:-1] in spellings:
+            del spellings[key]  # "Lima." is then read as "Lima"
     numbers = sorted(label for label in spellings.values() if not isinstance(label, str))
     words = [spellings[key] for key in sorted(spellings) if isinstance(spellings[key], str)]
     return Column(name=name, type="category", levels=[*numbers, *words], cased=cased)

@@ -59,3 +59,10 @@ def test_a_numpy_header_that_does_not_close_is_refused():
 def test_rows_with_no_columns_are_refused():
     with pytest.raises(InvalidInput, match="no columns"):
         read_raw(b"{}", ReadOptions())
+
+
+@pytest.mark.parametrize("column", ["1e30", "NaN", "1.5", "0"])
+def test_an_octave_value_outside_its_sparse_matrix_is_refused(column):
+    head = "# name: s\n# type: sparse matrix\n# nnz: 1\n# rows: 2\n# columns: 2\n"
+    with pytest.raises(InvalidInput, match="damaged"):
+        upload(f"{head}1 {column} 5\n".encode())

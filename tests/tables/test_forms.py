@@ -352,3 +352,8 @@ def test_months_as_spreadsheets_show_them_are_dates_unless_they_run_like_days(ap
 def test_a_file_whose_line_breaks_curl_stripped_names_that_cause(api, text):
     response = api.post("/v1/datasets", content=text.replace("\n", ""))
     assert "`curl -d @file` strips them" in refusal(response)
+
+
+def test_a_final_full_stop_makes_no_category_of_its_own(api):
+    (column,) = api.upload("city\nLima\nlima.\nSt.\nLima\n", header=True)["columns"]
+    assert column["top"] == [{"value": "Lima", "count": 3}, {"value": "St.", "count": 1}]

@@ -2,7 +2,6 @@
 
 import csv
 import re
-import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from itertools import islice
 from typing import Any
 
 from app.tables.layout import HEAD_ROWS, is_typed
+from app.tables.limits import MOST_ROW_BYTES
 from app.tables.numbers import number_readings, proven_sides
 from app.tables.table import DecimalMark
 
@@ -28,7 +28,7 @@ _QUOTINGS: dict[str, dict[str, Any]] = {
 }
 _SINGLE_QUOTED = r"(?:^|{0}) ?'[^'\n]*' ?(?:{0}|\r?$)"
 
-csv.field_size_limit(min(sys.maxsize, 2**31 - 1))
+csv.field_size_limit(MOST_ROW_BYTES)  # an unclosed quote would otherwise swallow any file
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,9 @@ class _Variable:
         check_width(self.shape[1])
         check_width(self.shape[0])
         rows, columns, values = numbers.reshape(int(self.keys["nnz"]), 3).T
+        for given, size in zip((rows, columns), self.shape, strict=True):
+            if not ((given >= 1) & (given <= size) & (given == np.floor(given))).all():
+                raise ValueError("A value lies outside its matrix")
         places = rows.astype(np.int64) - 1, columns.astype(np.int64) - 1
         return scipy.sparse.coo_array((values, places), shape=self.shape)
 

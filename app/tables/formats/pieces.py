@@ -20,7 +20,7 @@ from app.tables.survey import Survey
 from app.tables.table import DecimalMark
 
 _LEAST_BYTES_PER_COLUMN = 2**14  # a piece has a fixed cost for each column
-_MOST_WIDENED_BYTES = 2**25
+_MOST_WIDENED_BYTES = 2**24
 _STRINGS = pl.selectors.string()
 _LINE = "line"
 
