@@ -8,6 +8,7 @@ from app.errors import FitserveError
 from app.ml.online.sheet import Sheet
 from app.online.journal import Replica
 from app.online.receipts import Answer
+from app.web.limits import check_rows
 from app.web.rows import RowsBody
 
 Row = dict[str, Any]
@@ -18,8 +19,12 @@ _FOR_ALL_ROWS = ("classes", "notes")
 def answer(replica: Replica, body: RowsBody, explain: bool) -> Answer:
     model, state = replica.model, replica.state
     if body.rows is None:
-        return model.answer(state, file_of(body, answered=True), explain)
-    return model.answer(state, Sheet.of_objects(model.objects(state, body.rows, False)), explain)
+        sheet = file_of(body, answered=True)
+        check_rows(sheet.count)
+    else:
+        check_rows(len(body.rows))
+        sheet = Sheet.of_objects(model.objects(state, body.rows, False))
+    return model.answer(state, sheet, explain)
 
 
 def file_of(body: RowsBody, answered: bool = False) -> Sheet:

@@ -20,7 +20,7 @@ def _needing_the_extra(setting: str) -> Iterator[None]:
     try:
         yield
     except ImportError:
-        raise InvalidInput(f'{setting} needs an extra: pip install "fitserve[cluster]".') from None
+        raise InvalidInput(f'{setting} needs an extra: pip install ".[cluster]".') from None
 
 
 def open_database(settings: Settings, folder: Path) -> Database:

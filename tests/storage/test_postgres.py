@@ -134,7 +134,7 @@ def test_settings_that_would_lose_files_are_refused(postgres, tmp_path):
 
 @pytest.mark.parametrize(
     ("absent", "complaint"),
-    [("nothing", "password authentication failed"), ("psycopg", "fitserve[cluster]")],
+    [("nothing", "password authentication failed"), ("psycopg", ".[cluster]")],
 )
 def test_a_start_that_fails_says_why_and_shows_no_password(postgres, tmp_path, absent, complaint):
     url = postgres.settings()["database_url"].replace(PASSWORD, "hush")
