@@ -33,6 +33,9 @@ _SMALL = {
     "content_based": {"item_features": "items"},
     "auto": {"seconds": 2},
 }
+_READER_BLOB = (
+    "SELECT blob FROM version_contents JOIN versions ON id = version_id AND model = 'reader'"
+)
 _NUMBERS = ["area", "age"]
 # Models whose stored form differs from their algorithm's default one.
 _VARIANTS = {
@@ -88,9 +91,20 @@ ITEMS = [{"item": item, "action": item % 4, "romance": item % 3} for item in ran
 HOUSES, NEW_HOUSES = list(houses(60, seed=0)), list(houses(4, seed=1))
 
 
+def coarsen(path):
+    """Keeps 12 of each weight's 32 bits, so that a reader of 2 MB compresses."""
+    with np.load(path) as stored:
+        arrays = dict(stored)
+    for array in arrays.values():
+        if array.dtype == np.float32 and array.size > 10_000:
+            array.view(np.uint32)[...] &= 0xFFF00000
+    with path.open("wb") as file:
+        np.savez(file, **arrays)
+
+
 class Maker:
-    def __init__(self, api):
-        self.api = api
+    def __init__(self, service):
+        self.service, self.api = service, service.api
         self.questions = []
 
     def ask(self, path, body=None, only=None, **more):
@@ -151,6 +165,8 @@ class Maker:
         self.ask(f"/v1/files/{font['id']}")
         request = {"fonts": ["dots"], "alphabet": "0123456789", "rounds": readers.ROUNDS}
         self.api.result("ocr", model="reader", **request)
+        ((blob,),) = self.service.query(_READER_BLOB)
+        coarsen(self.service.folder / "blobs" / blob)
         for photograph in close_ups(readers.FONT, readers.number, 2, seed=0):
             image = base64.b64encode(photograph.content).decode()
             self.ask("/v1/models/reader/read?crop=true", only=["text"], image=image)
@@ -195,7 +211,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         data, kept = Path(scratch, "data"), Path(scratch, "fitserve.db")
         with Service(data, log_level="warning") as service:
-            maker = Maker(service.api)
+            maker = Maker(service)
             maker.fill()
             # The last question changes a model, so the database is copied before it is asked.
             with closing(sqlite3.connect(data / "fitserve.db")) as database:
