@@ -15,6 +15,7 @@ from app.ml.clustering.distances import squared_distance, squared_lengths
 from app.ml.data import Block
 from app.ml.kernel import vector_kernel
 from app.ml.optimize.rows import Rows, rows_of
+from app.ml.products import beats_blas, fill_products
 
 _TILE_ROWS, _WIDE_TILE_ROWS, _WIDE = 256, 64, 128
 # Bounds the float32 error of a squared distance, as a share of the squares that went into it.
@@ -219,7 +220,11 @@ def _score(rows: Rows, targets: Targets, tile: _Tile, count: int) -> None:
                 cells[place, column] = value
                 total += value * value
         squares[place] = total
-    if not sparse:
+    if sparse:
+        return
+    if beats_blas(len(factors), len(origin)):
+        fill_products(factors, cells[:count], products)
+    else:
         np.dot(factors, cells.T, products)
 
 

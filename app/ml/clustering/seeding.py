@@ -18,6 +18,8 @@ _SAMPLE_ROWS_PER_CLUSTER = 128
 _ROWS_FOR_A_CENTRE = 64
 _MOST_DISTANCES_AT_ONCE = 2**18
 _MOST_STARTS_AT_ONCE = 5
+# Fewer starts than this cannot make up for a bad seed, so each seed is chosen among more rows.
+_CAREFUL_STARTS, _MOST_CAREFUL_PAIRS = 4, 2**19
 
 
 def sample_size(rows: int, k: int) -> int:
@@ -55,7 +57,11 @@ def random_starts(sample: Block, k: int, restarts: int, run: Run) -> list[Intege
 
 def spread_starts(sample: Block, k: int, restarts: int, run: Run) -> list[Integers]:
     """k-means++: each seed is the best of a few rows drawn by their distance from earlier seeds."""
-    X, weights, trials = sample.X, sample.weights, 2 + int(np.log(k))
+    X, weights = sample.X, sample.weights
+    trials = 2 + int(np.log(k))
+    trials *= max(
+        min(_CAREFUL_STARTS // restarts, _MOST_CAREFUL_PAIRS // trials // len(weights)), 1
+    )
     if isinstance(X, np.ndarray):
         X = X - central(X)  # so that the squares below do not cancel
     lengths = squared_lengths(X) if isinstance(X, np.ndarray) else X.multiply(X).sum(axis=1)

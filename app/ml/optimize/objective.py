@@ -19,6 +19,7 @@ from app.ml.kernel import kernel
 from app.ml.linear import LinearWeights
 from app.ml.optimize.line_search import Problem
 from app.ml.optimize.losses import SOFTMAX, pointwise, row_loss, target_of
+from app.ml.products import times, transposed_times
 from app.ml.run import Run
 
 _CHUNK_CELLS = 2**18
@@ -120,9 +121,9 @@ def _loss_and_gradient(
     total, gradient = 0.0, np.zeros_like(table)
     with np.errstate(all="ignore"):
         for chunk in cached_chunks(block):
-            slopes = chunk.X @ table[1:]
+            slopes = times(chunk.X, table[1:])
             total += _to_slopes(loss, positive, chunk.y, chunk.weights, slopes, table, gradient)
-            gradient[1:] += chunk.X.T @ slopes
+            gradient[1:] += transposed_times(chunk.X, slopes)
     return total, gradient
 
 

@@ -176,3 +176,8 @@ def test_the_history_of_large_centroids_is_bounded():
     fit("kmeans", X, run=run, k=9, restarts=1, start="random")
     assert len(run.history["centroids"]) == 1 < len(run.history["cost"])
     assert "history holds" in run.notes[0]
+
+
+def test_one_start_finds_every_one_of_many_clusters():
+    X = blobs(3000, 16, 30, spread=3)
+    assert fit("kmeans", X, k=30, restarts=1).distortion < 16
