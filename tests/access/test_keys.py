@@ -135,7 +135,7 @@ def test_the_commands_make_use_and_revoke_a_key(locked, tmp_path):
     key, _ = fitserve.run("keys", "create", "ci", "-s", "train", "-s", "learn", "-m", "offers")
     fitserve.environment["FITSERVE_API_KEY"] = key
     pd.DataFrame(offers(60)).to_csv(tmp_path / "offers.csv", index=False)
-    assert fitserve.json("train", "offers.csv", "-t", "accepted")["model"] == "offers"
+    assert fitserve.json("train", "offers.csv", "-t", "y")["model"] == "offers"
     assert fitserve.run("predict", "offers", "offers.csv")[0].count("\n") == 61
     fitserve.environment["FITSERVE_API_KEY"] = admin
     key_id, *shown = fitserve.run("keys", "list")[0].splitlines()[1].split()

@@ -4,6 +4,7 @@ import gzip
 import json
 import math
 import re
+import select
 import socket
 from contextlib import ExitStack
 from pathlib import Path
@@ -106,17 +107,15 @@ def test_too_many_rows_for_one_answer(api):
 
 
 def test_large_bodies_at_once(tight, caller):
-    def send(size):
-        return tight.api.post("/v1/models/m/import", content=bytes(size))
-
-    with ExitStack() as senders:
-        for _ in range(MOST_BODIES_HELD):
-            connection = senders.enter_context(connected(tight))
-            connection.sendall(head("/v1/models/m/import", BODY_BYTES) + bytes(BODY_BYTES - 1))
-        refused = until(lambda: [each for each in [send(MEGABYTE)] if "large" in each.text])[0]
-        assert (refused.status_code, refused.headers["retry-after"]) == (429, "1")
+    path = "/v1/models/m/import"
+    with ExitStack() as stack:
+        senders = [stack.enter_context(connected(tight)) for _ in range(MOST_BODIES_HELD + 1)]
+        for sender in senders:
+            sender.sendall(head(path, BODY_BYTES) + bytes(BODY_BYTES - 1))
+        answered, _, _ = select.select(senders, [], [], 120)
+        assert re.match(rb"HTTP/1.1 429.*retry-after: 1", answered[0].recv(1000), re.DOTALL)
         assert ok(caller.post("/v1/models/m/learn", content=iter([b"x\n1\n"])))["learned"] == 1
-    until(lambda: send(MEGABYTE).status_code == 422)
+    until(lambda: tight.api.post(path, content=bytes(BODY_BYTES)).status_code == 422)
 
 
 def test_endless_headers(tight, caller):
@@ -145,8 +144,8 @@ def test_waiting_jobs(caller):
     assert refused.headers["retry-after"] == "1"
 
 
-@pytest.mark.parametrize("depth", [300, 900, 100_000])
-def test_deep_json_is_refused_wherever_it_is_sent(api, depth):
+@pytest.mark.parametrize("depth", [300, 900, 1025, 100_000])
+def test_deep_json_fails_nothing_and_the_deepest_is_refused(api, depth):
     data, name = api.upload(HOUSES)["id"], fresh_name()
     ok(api.post("/v1/models", json={"name": name, "algorithm": "linear_regression", "target": "y"}))
     training = f'"dataset": "{data}", "model": "m", "target": "price"'
@@ -166,7 +165,8 @@ def test_deep_json_is_refused_wherever_it_is_sent(api, depth):
             ),
         ]:
             body, typed = content.replace("DEEP", deep), {"Content-Type": "application/json"}
-            assert api.post(path, content=body, headers=typed).is_client_error, (path, deep[:2])
+            answer = api.post(path, content=body, headers=typed)
+            assert answer.is_client_error or (answer.is_success and depth <= 1024), (path, deep[:2])
 
 
 @pytest.mark.parametrize(
