@@ -1,6 +1,7 @@
 """Pictures without text: what text is drawn on, and what must not be taken for it."""
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
@@ -9,8 +10,10 @@ from app.arrays import Array, Matrix32
 from app.ml.ocr.chance import Chance
 from app.ml.ocr.strips import level_track, resample
 
+_Edges: TypeAlias = tuple[float, float, float, float]
+
 _SIDE = 320
-_MADE_UP = 60
+_MADE_UP = 72
 
 
 class Backgrounds:
@@ -73,11 +76,23 @@ def _lattice(random: Chance) -> Image.Image:
     """Bricks, windows, railings and rows of studs, which repeat as letters do."""
     image = _clouds(random)
     draw, y = ImageDraw.Draw(image), 0.0
+
+    def arch(box: _Edges, tone: int) -> None:
+        left, top, right, bottom = box
+        draw.chord((left, top, right, 2 * bottom - top), 180, 360, tone)
+
+    def wedge(box: _Edges, tone: int) -> None:
+        left, top, right, bottom = box
+        draw.polygon(
+            [(left, bottom), (right, bottom), (left + lean, top), (left + lean - 2, top)], tone
+        )
+
     while y < _SIDE:
         width, height = random.uniform(1, 22), random.uniform(6, 36)
         gap, tone, spread = random.uniform(1.5, 12), random.randrange(256), random.uniform(0, 40)
-        shape = random.choice((draw.rectangle, draw.rectangle, draw.ellipse))
+        shape = random.choice((draw.rectangle, draw.rectangle, draw.ellipse, arch, wedge))
         leading, uneven = random.uniform(0, 14), random.choice((0.0, 0.0, 0.5))
+        lean = random.gauss(width / 2, 6)
         for _ in range(random.randint(1, 4)):
             x = -random.uniform(0, width)
             while x < _SIDE:

@@ -28,7 +28,9 @@ _SCALE_STEP = math.sqrt(2)
 # The finest scale has the geometric mean of this and the photo's pixels, within these bounds.
 _USUAL_PIXELS = 300_000
 _LEAST_ZOOM, _MOST_ZOOM = 0.25, 1.5
-_FAINTEST_WINDOW = 1.0
+# A window is skipped unless its mean gradient, in grey levels, stands out from the sensor's noise.
+# That is judged by the plainest share of the windows, and shrinks with the picture.
+_FAINTEST, _OVER_NOISE, _PLAIN_SHARE, _MOST_NOISE = 4.0, 2.0, 0.3, 16.0
 _CHUNK = 512
 _HIT, _SURE_HIT = 0.5, 0.8
 _MOST_SHARED = 0.6
@@ -51,7 +53,9 @@ def detect(network: Network, image: Array) -> tuple[list[Region], Matrix32]:
     """Likely lines, the surest first, and a map of the probability of text."""
 
     def scan(picture: Image.Image) -> _Level:
-        return _Level(_slide(network, np.asarray(picture)), image.shape[1] / picture.width)
+        most_noise = _MOST_NOISE * picture.width / pictures[0].width
+        heat = _slide(network, np.asarray(picture), most_noise)
+        return _Level(heat, image.shape[1] / picture.width)
 
     pictures = _pyramid(image)
     levels = list(parallel(scan, pictures))
@@ -82,29 +86,32 @@ def _zoomed(picture: Image.Image, zoom: float) -> Image.Image:
     return picture.resize(size, Image.Resampling.BILINEAR, reducing_gap=1.0)
 
 
-def _slide(network: Network, picture: Array) -> Matrix32:
+def _slide(network: Network, picture: Array, most_noise: float) -> Matrix32:
     """Window (i, j) is centred in the cell of BAND_PITCH rows and _STRIDE columns at (i, j)."""
     margin = (_ROWS - BAND_PITCH) // 2
     padded = np.full((len(picture) + 2 * margin + 2, picture.shape[1]), np.nan, np.float32)
     padded[margin : margin + len(picture)] = picture
     sums = running_sums(padded)
-    x = np.arange(0, picture.shape[1], _STRIDE)
-    reach = int(_EDGES[-1])
-    sides = (x + _STRIDE // 2 + np.array([[-reach], [reach]])).clip(0, len(sums) - 1)
-    by_band = (sums[sides[1]] - sums[sides[0]]).reshape(len(x), -1, DIRECTIONS) @ np.ones(
-        DIRECTIONS, np.float32
-    )
-    contrast = (
-        by_band.T[_BANDS // 2 - 1 : -(_BANDS // 2)] + by_band.T[_BANDS // 2 : 1 - _BANDS // 2]
-    )
-    heat = np.zeros(contrast.shape, np.float32)
-    columns, tops = np.nonzero(_FAINTEST_WINDOW * 2 * DIRECTIONS * 2 * reach < contrast.T)
+    x = np.arange(0, picture.shape[1], _STRIDE) + _STRIDE // 2
+    contrast = _contrast(sums, x)
+    noise = min(float(np.quantile(contrast[::2, ::2], _PLAIN_SHARE)), most_noise)
+    columns, tops = np.nonzero(contrast > max(_FAINTEST, _OVER_NOISE * noise))
+    heat = np.zeros(contrast.shape[::-1], np.float32)
     for first in range(0, len(tops), _CHUNK):
         i, j = tops[first : first + _CHUNK].copy(), columns[first : first + _CHUNK]
-        X = _features(sums, x[j] + (_STRIDE - 1) / 2, i)
-        scores = network.scores(X)
+        scores = network.scores(_features(sums, x[j] - 0.5, i))
         heat[i, j] = scipy.special.expit(scores[:, 1] - scores[:, 0])
     return heat
+
+
+def _contrast(sums: Matrix32, x: Integers) -> Array:
+    """The mean gradient in the two middle bands of each window, by column and row."""
+    reach, middle = int(_EDGES[-1]), _BANDS // 2
+    left, right = np.maximum(x - reach, 0), np.minimum(x + reach, len(sums) - 1)
+    totals = (sums[right] - sums[left]).reshape(-1, DIRECTIONS) @ np.ones(DIRECTIONS, np.float32)
+    bands = totals.reshape(len(x), -1) / (2 * BAND_PITCH * (right - left)[:, None])
+    contrast: Array = bands[:, middle - 1 : -middle] + bands[:, middle : 1 - middle]
+    return contrast
 
 
 def _features(sums: Matrix32, x: Vector, tops: Integers) -> Matrix32:

@@ -4,6 +4,8 @@ Distances let one drawing of a glyph serve for any weight, and for outlines and 
 """
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -98,16 +100,9 @@ def built_in_fonts(alphabet: str) -> dict[str, bytes]:
 
 
 def check_font(name: str, content: bytes, alphabet: str) -> None:
-    try:
+    with _refusing_damage(name):
         font, unmapped = _opened(content, _TRIAL_SIZE), _unmapped(content, alphabet)
         lacking = [each for each in alphabet if each in unmapped or not _draw(font, each)]
-        if not lacking:
-            _capital_height(font, alphabet)
-    # A damaged font makes its parsers fail in any way.
-    except Exception as error:
-        raise InvalidInput(
-            f"The font {name!r} cannot be drawn. Give a TrueType or OpenType file with outlines."
-        ) from error
     if lacking:
         raise InvalidInput(
             f"The font {name!r} has no glyph for {_listed(lacking)}. "
@@ -115,8 +110,24 @@ def check_font(name: str, content: bytes, alphabet: str) -> None:
         )
 
 
-def load_face(content: bytes, alphabet: str, extras: str) -> Face:
+def load_face(name: str, content: bytes, alphabet: str, extras: str) -> Face:
     """The alphabet, and those of `extras` that the font has."""
+    with _refusing_damage(name):
+        return _face(content, alphabet, extras)
+
+
+@contextmanager
+def _refusing_damage(name: str) -> Iterator[None]:
+    try:
+        yield
+    # A damaged font makes its parsers fail in any way.
+    except Exception as error:
+        raise InvalidInput(
+            f"The font {name!r} cannot be drawn. Give a TrueType or OpenType file with outlines."
+        ) from error
+
+
+def _face(content: bytes, alphabet: str, extras: str) -> Face:
     capital, drop = _capital_height(_opened(content, _TRIAL_SIZE), alphabet)
     size = GLYPH_CAPITAL * _OVERSAMPLING / capital
     font, unmapped = _opened(content, size), _unmapped(content, extras)
@@ -202,7 +213,7 @@ def _slant(drawings: list[_Drawing]) -> float:
     sharpness = np.zeros(len(_SLANTS))
     for pixels, _, _ in drawings:
         rows, columns = np.nonzero(pixels[::2])
-        sheared = np.rint(columns + np.outer(_SLANTS, 2 * rows)).astype(np.int64)
+        sheared = np.floor(columns + np.outer(_SLANTS, 2 * rows)).astype(np.int64)
         sheared -= sheared.min(initial=0)
         sharpness += [np.square(np.bincount(each)).sum() for each in sheared]
     return float(_SLANTS[sharpness.argmax()])

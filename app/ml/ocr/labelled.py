@@ -29,4 +29,6 @@ def labelled_samples(reader: Reader, image: Array, text: str, random: Chance) ->
     track = alignment.corrected(look.track, np.array([[random.gauss(0, each) for each in _JITTER]]))
     ink = lattice.spans[path[:, 0]] * (len(track) - 1) / (len(look.track) - 1) + [_GAP, -_GAP]
     gradients = Gradients(strip_of(pixels, track) * np.float32(look.sign))
-    return [recognition.samples(gradients, ink, path[:, 1], len(reader.alphabet), random)]
+    written = np.array([reader.alphabet.find(character) for character in text])
+    classes = np.where(written >= 0, written, path[:, 1])
+    return [recognition.samples(gradients, ink, classes, len(reader.alphabet), random)]

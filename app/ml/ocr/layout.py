@@ -73,7 +73,7 @@ def _believable(line: list[Word]) -> list[Word]:
 
 
 def _like_railings(text: str) -> bool:
-    return all(character in "Iil|" or not character.isalnum() for character in text)
+    return text == "1" or all(character in "Iil|" or not character.isalnum() for character in text)
 
 
 def _without_repeats(lines: list[list[Word]]) -> list[list[Word]]:

@@ -22,8 +22,10 @@ from app.ml.stored import Stored
 
 _BATCH = 192
 _WEIGHT_DECAY = 0.05
+# Subnormal slopes would slow every product that they enter.
+_LEAST_SLOPE = 1e-9
 _LARGEST_WEIGHT = 1e3
-_MOST_LAYERS = 8
+_MOST_LAYERS, _MOST_UNITS = 5, 2048
 
 
 class Samples(NamedTuple):
@@ -52,7 +54,7 @@ class Network(Stored):
     def fits(self, inputs: int, outputs: int) -> bool:
         return (
             2 <= len(self.sizes) <= _MOST_LAYERS
-            and min(self.sizes) > 0
+            and all(0 < size <= _MOST_UNITS for size in self.sizes)
             and (self.sizes[0], self.sizes[-1]) == (inputs, outputs)
             and self.parameters.dtype == np.float32
             and self.parameters.shape == (parameter_count(self.sizes),)
@@ -93,8 +95,7 @@ class Learner:
 def _cross_entropy(scores: Matrix32, classes: Array) -> tuple[float, Matrix32]:
     slopes = scores.astype(np.float64)
     loss = to_slopes(SOFTMAX, 0, classes.astype(np.float64), np.ones(len(classes)), slopes)
-    # Subnormal slopes would slow every product that they enter.
-    slopes[np.abs(slopes) < 1e-9] = 0.0
+    slopes[np.abs(slopes) < _LEAST_SLOPE] = 0.0
     return loss, slopes.astype(np.float32)
 
 

@@ -112,7 +112,7 @@ def _studio(material: Material, words: list[str], run: Run) -> Studio:
     alphabet = material.characters
     extras = "".join(mark for mark in STRAY_MARKS if mark not in alphabet)
     fonts, faces = material.fonts or built_in_fonts(alphabet), []
-    for face in parallel(lambda content: load_face(content, alphabet, extras), fonts.values()):
+    for face in parallel(lambda name: load_face(name, fonts[name], alphabet, extras), fonts):
         faces.append(face)
         run.report(0.0)
     random = Chance(run, 1)
