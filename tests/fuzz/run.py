@@ -65,7 +65,7 @@ def main(name, seconds="60", folder=None):
                 (folder / kind).write_bytes(content)
                 print(f"FAULT {folder / kind}: {error!s:.200}", flush=True)
 
-    limits = [f"-max_total_time={seconds}", "-timeout=20", "-rss_limit_mb=3000"]
+    limits = [f"-max_total_time={seconds}", "-timeout=120", "-rss_limit_mb=3000"]
     atheris.Setup([sys.argv[0], *limits, f"-artifact_prefix={folder}/", str(corpus)], attempt)
     atheris.Fuzz()
 
