@@ -17,7 +17,7 @@ from app.ml.online.blueprint import Blueprint
 from app.ml.online.state import Delta
 from app.ml.stored import dump, load
 from tests.support.live import Live, offers
-from tests.support.service import fresh_name, refusal
+from tests.support.service import fresh_name, ok, refusal
 from tests.support.tables import houses
 
 
@@ -152,3 +152,35 @@ def test_unpacking_is_bounded(api, bundles):
     packed_inside = replace(bundles["knn"], content=zipped(members_of(bundles["knn"].content)))
     with pytest.raises(InvalidInput, match="arrays"):
         offline.load(packed_inside.pack())
+
+
+def described_as(bundle, part, fields):
+    members = members_of(bundle.pack())
+    manifest = json.loads(members["manifest.json"])
+    manifest[part] |= fields
+    return zipped(members | {"manifest.json": json.dumps(manifest)})
+
+
+@pytest.mark.parametrize(
+    ("part", "fields"),
+    [
+        ("document", {"features": ["other"]}),
+        ("document", {"classes": [1, 2, 3]}),
+        ("document", {"feature_types": 7}),
+        ("document", {"metrics": {"train": {"rmse": "low"}}}),
+        ("document", {"training_request": {"dataset": "someone-elses"}}),
+        ("history", {"cost": ["high"]}),
+    ],
+)
+def test_a_description_that_does_not_fit_is_refused(api, bundles, part, fields):
+    packed = described_as(bundles["logistic_regression"], part, fields)
+    assert "damaged" in refusal(api.post("/v1/models/m/import", content=packed))
+
+
+def test_a_summary_is_made_afresh_and_odd_metrics_fail_no_plot(api, bundles):
+    bundle, path = bundles["logistic_regression"], f"/v1/models/{fresh_name()}"
+    ok(api.post(f"{path}/import", content=described_as(bundle, "summary", {"intercept": "x"})))
+    assert ok(api.get(path))["summary"] == bundle.manifest.summary
+    ok(api.post(f"{path}/import", content=described_as(bundle, "document", {"metrics": {}})))
+    for part in ("plots", "plots/cost"):
+        assert "imported" in refusal(api.get(f"{path}/{part}"))
