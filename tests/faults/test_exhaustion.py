@@ -10,7 +10,7 @@ import pandas as pd
 import psutil
 import pytest
 
-from tests.support.faults import LARGE_MODEL, Rigged, is_gone, large_table, query
+from tests.support.faults import LARGE_MODEL, is_gone, large_table, query
 from tests.support.live import Live, offers, until
 from tests.support.service import ok, refusal
 from tests.support.traffic import Traffic
@@ -64,14 +64,14 @@ def test_memory_does_not_grow_with_pairs_of_users(service):
     assert ok(service.api.get(f"/v1/models/{model['name']}/recommendations?user=7"))["items"]
 
 
-def test_a_job_that_hangs_fails_alone(service, tmp_path):
-    Traffic(service)  # Its kernels are compiled here, where jobs have time.
-    with Rigged(tmp_path, job_seconds=4) as hurried, Traffic(hurried) as traffic:
-        job, trap = hurried.trapped_job("hang")
+def test_a_job_that_hangs_fails_alone(service):
+    with Traffic(service) as traffic:
+        job, trap = service.trapped_job("hang")
         worker = psutil.Process(trap.caught())
         traffic.goes_on()
-        error = hurried.ended(job)["error"]
-        assert (error["code"], attempts(hurried, job)) == ("time_limit", 1)
+        (service.traps / f"{job['id']}.late").touch()  # For this job, a day passes.
+        error = service.ended(job)["error"]
+        assert (error["code"], attempts(service, job)) == ("time_limit", 1)
         assert "FITSERVE_JOB_SECONDS" in error["detail"]
         assert is_gone(worker)
         traffic.goes_on()

@@ -8,12 +8,15 @@ import ctypes
 import json
 import os
 import sys
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 TRAPS = Path(os.environ["TRAPS"])
 LARGE_BYTES = 2**20
+DAY = 86_400
 
 
 def wait(sprung):
@@ -62,11 +65,25 @@ def inject():
     os.fsync = fsync
 
 
+def hurry_the_runner():
+    """Tests in tests/storage and tests/jobs wait for a real lease and a real time limit."""
+    from app.jobs import leases, process
+
+    watched = threading.local()
+
+    def run(worker, task, run=process.WorkerProcess.run):
+        watched.late = TRAPS / f"{task.attempt.job_id}.late"
+        return run(worker, task)
+
+    def monotonic():
+        return time.monotonic() + (DAY if watched.late.exists() else 0)
+
+    leases.LEASE_SECONDS = 2
+    process.WorkerProcess.run, process.time = run, SimpleNamespace(monotonic=monotonic)
+    process._SYSTEM_COUNTS = TRAPS / "vmstat"
+
+
 if "resource_tracker" not in " ".join(sys.orig_argv):
     inject()
 if "serve" in sys.orig_argv:
-    from app.jobs import leases, process
-
-    # tests/storage holds the real lease to its promise.
-    leases.LEASE_SECONDS = 2
-    process._SYSTEM_COUNTS = TRAPS / "vmstat"
+    hurry_the_runner()
