@@ -70,8 +70,8 @@ class Replica:
         with self._lock:
             if self._delta_bytes < max(_GROWTH * self._whole_bytes, _FEWEST_BYTES_WORTH_FOLDING):
                 return
-            sequence, whole, self._delta_bytes = self.sequence, self.state.whole(), 0
-        content = whole.encode()
+            sequence, copy, self._delta_bytes = self.sequence, self.state.copied(), 0
+        content = copy.without_zeros().encode()
         self._whole_bytes = len(content)
         entries.fold(store, self.version, sequence, content)
 

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import repeat
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import orjson
@@ -37,13 +37,24 @@ class Delta:
         flat = [values.ravel() for _, values in self.rows.values()]
         return bool(np.isfinite(np.concatenate([_NOTHING.ravel(), *flat])).all())
 
+    def without_zeros(self) -> "Delta":
+        """It does the same to an empty state."""
+        rows = {}
+        for name, (indices, values) in self.rows.items():
+            written = values.any(axis=1)
+            rows[name] = indices[written], values[written]
+        return Delta(rows, self.names)
+
     def encode(self) -> bytes:
         """A checksum, the length of a JSON header, that header, and the arrays' bytes."""
         shapes = {name: values.shape for name, (_, values) in self.rows.items()}
         header = orjson.dumps([shapes, self.names])
         arrays = [np.ascontiguousarray(array).data for pair in self.rows.values() for array in pair]
-        body = b"".join([len(header).to_bytes(_WORD), header, *arrays])
-        return zlib.crc32(body).to_bytes(_WORD) + body
+        pieces: list[Any] = [len(header).to_bytes(_WORD), header, *arrays]
+        checksum = 0
+        for piece in pieces:
+            checksum = zlib.crc32(piece, checksum)
+        return b"".join([checksum.to_bytes(_WORD), *pieces])
 
     @classmethod
     def decode(cls, content: bytes) -> Self:
@@ -111,15 +122,15 @@ class State:
         return sum(each.nbytes for each in list(self.matrices.values())) + names * _BYTES_PER_NAME
 
     def whole(self) -> Delta:
-        """Learning waits only while it is copied."""
+        return self.copied().without_zeros()
+
+    def copied(self) -> Delta:
+        """The quick part of `whole`, for which learning must wait."""
         with self._lock:
-            matrices = {name: matrix.copy() for name, matrix in self.matrices.items()}
-            names = {register: names.copy() for register, names in self.names.items()}
-        rows = {}
-        for name, matrix in matrices.items():
-            written = np.flatnonzero(matrix.any(axis=1))
-            rows[name] = written, matrix if len(written) == len(matrix) else matrix[written]
-        return Delta(rows, names)
+            return Delta(
+                {name: (np.arange(len(each)), each.copy()) for name, each in self.matrices.items()},
+                {register: names.copy() for register, names in self.names.items()},
+            )
 
     def since(self, earlier: "State") -> Delta:
         """The delta that turns `earlier` into this state."""
