@@ -104,10 +104,11 @@ def _ranges(values: Vector, most: int) -> tuple[Vector, Vector]:
     if len(firsts) > most:
         distinct = ordered[firsts] / max(-ordered[0], ordered[-1])
         place = firsts * (_BY_ROWS / len(ordered))
-        place += np.linspace(0.0, _BY_VALUES, len(firsts))
+        place += np.arange(len(firsts)) * (_BY_VALUES / (len(firsts) - 1))
         place += (distinct - distinct[0]) / (distinct[-1] - distinct[0]) * _BY_DISTANCE
-        marks = np.linspace(0.0, place[-1], most, endpoint=False)
-        firsts = firsts[np.unique(np.searchsorted(place, marks))]
+        marked = np.zeros(len(firsts), np.bool_)
+        marked[place.searchsorted(np.arange(most) * (place[-1] / most))] = True
+        firsts = firsts[marked]
     lows = np.concatenate((ordered[firsts], [np.inf]))
     return lows, np.concatenate((ordered[firsts[1:] - 1], [ordered[-1], np.inf]))
 
