@@ -29,7 +29,7 @@ class ExtraNeeded(FitserveError):
 
 def onnx_of(store: Store, version: Version) -> bytes:
     if find_spec("onnx") is None:
-        raise ExtraNeeded('Export to ONNX needs the extra "onnx". Install fitserve[onnx].')
+        raise ExtraNeeded('Export to ONNX needs an extra: pip install ".[onnx]".')
     from app.ml.onnx.export import to_onnx
     from app.ml.onnx.graph import NotExportable
 

@@ -1,6 +1,7 @@
 import stat
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from itertools import product
 
 import pandas as pd
 import pytest
@@ -11,27 +12,22 @@ from app.storage.migrate import migrate
 from app.storage.store import Store
 from app.web.examples import HOUSES
 from tests.support.commands import Commands
-from tests.support.keys import (
-    KEY,
-    THROUGH_A_PROXY,
-    bearer,
-    client,
-    holder,
-    locked_service,
-    new_key,
-)
+from tests.support.keys import KEY, THROUGH_A_PROXY, bearer, client, holder, new_key
 from tests.support.live import Live, offers, records
-from tests.support.service import fresh_name, ok, refusal
+from tests.support.service import Service, fresh_name, ok, refusal
 
 
 @pytest.mark.own_storage
 def test_first_starts_show_one_admin_key_once(tmp_path, capfd):
-    services = [locked_service(tmp_path, job_workers=0) for _ in range(2)]
+    """On every address, as in the container. They are called through loopback."""
+    services = [Service(tmp_path, workers, host="0.0.0.0", job_workers=0) for workers in (1, 2)]
     with ExitStack() as running, ThreadPoolExecutor() as pool:
         list(pool.map(running.enter_context, services))
         (key,) = KEY.findall("".join(capfd.readouterr()))
-        for service in services:
-            (listed,) = ok(service.api.get("/v1/keys", headers=bearer(key)))["items"]
+        for service, host in product(services, ("localhost", "any-name.example")):
+            assert refusal(service.api.get("/v1/keys", headers={"Host": host}), 401)
+            headers = bearer(key) | {"Host": host}
+            (listed,) = ok(service.api.get("/v1/keys", headers=headers))["items"]
             assert listed["scopes"] == ["admin"]
     with closing(Store(Settings(host="0.0.0.0", data_dir=tmp_path))) as later:
         show_first_key(later)

@@ -113,7 +113,7 @@ def test_a_key_gets_the_routers_refusals(locked):
     assert "Host" in refusal(api.get("/v1/datasets", headers={"Host": "unlisted.example"}), 403)
 
 
-def test_on_every_address_any_name_is_answered_and_a_new_route_is_for_admins(tmp_path, capsys):
+def test_a_new_route_is_for_admins(tmp_path, capsys):
     settings = Settings(host="0.0.0.0", data_dir=tmp_path)
     api = build_api(settings)
     api.get("/v1/unlisted")(lambda: "reached")

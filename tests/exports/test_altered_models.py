@@ -11,6 +11,8 @@ import pytest
 from app.errors import FitserveError
 from app.exports.checks.live import checked_state
 from app.exports.checks.model import check_model
+from app.exports.opening import open_bundle
+from app.files.images import decode
 from app.ml.online.blueprint import Blueprint
 from app.ml.online.model import LiveModel
 from app.ml.online.registry import LEARNERS
@@ -21,8 +23,12 @@ from app.ml.run import Run
 from app.ml.stored import Stored, dump
 from app.ml.training.problem import Problem
 from app.ml.training.recipe import Recipe
+from app.ocr.answers import answer, read
+from app.storage.encoding import to_json
+from benchmarks.photographs import close_ups
 from tests.ml.test_conformance import CASES, fit, problem_for, source_of, table_for
 from tests.support.live import records
+from tests.support.readers import FONT, number
 
 # Of overflow, which a service only logs.
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -169,6 +175,24 @@ def test_nor_one_of_what_was_learned_online(name, task):
             with suppress(FitserveError):
                 live.answer(state, sheet)
                 live.learn(state, sheet)
+        except Exception as error:
+            failures.append(f"{path}: {error!r}")
+    assert failures == []
+
+
+def test_nor_one_of_a_reader(reader_bundle):
+    _, reader = open_bundle(reader_bundle)
+    image = decode(close_ups(FONT, number, 1, 0)[0].content)
+    assert reader.sound()
+    assert reader.read_line(image).words
+    failures = [f"{path} has no rule" for path, new in alterations(reader, reshaped) if new.sound()]
+    texts = [{"alphabet": each * len(reader.alphabet)} for each in "0 İß\0"]
+    texts += [{"words": words} for words in ([""], ["?"], ["1" * 1000])]
+    retold = [(ascii(change)[:40], replace(reader, **change)) for change in texts]
+    for path, altered in [*alterations(reader, revalued), *retold]:
+        try:
+            for crop in (True, False) if altered.sound() else ():
+                to_json(answer(image, read(altered, image, crop)))
         except Exception as error:
             failures.append(f"{path}: {error!r}")
     assert failures == []

@@ -1,8 +1,8 @@
-"""Keys for tests, and a service that needs them."""
+"""Keys for tests."""
 
 import re
 
-from tests.support.service import Api, Service, fresh_name, ok
+from tests.support.service import Api, fresh_name, ok
 
 # A service that is otherwise open on loopback asks such a request for a key.
 THROUGH_A_PROXY = {"X-Forwarded-For": "127.0.0.1"}
@@ -27,8 +27,3 @@ def client(api, key=None):
 
 def holder(admin, *scopes, **limits):
     return client(admin, new_key(admin, *scopes, **limits)["key"])
-
-
-def locked_service(folder, **settings):
-    """Tests listen on loopback alone, and an outside name closes the service as an address does."""
-    return Service(folder, allowed_hosts=OUTSIDE_NAME, **settings)
