@@ -1,22 +1,22 @@
 """A mixed load on two workers: `python -m benchmarks.soak [--minutes 20]`.
 
 It fails on any answer but a success, any error in the log (as "database is locked" would be), any
-lost update, any file left behind, and memory that keeps growing.
+lost update, a client that stalls, a process that dies, any file left behind, and memory that keeps
+growing.
 """
 
 import argparse
 import json
-import os
 import sys
 import tempfile
 import time
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
 import psutil
 
-from tests.support.faults import loose_files
+from tests.support.faults import is_gone, loose_files
 from tests.support.service import Service
 from tests.support.traffic import STREAMS, Traffic
 
@@ -28,14 +28,12 @@ _MOST_GROWTH = 0.05
 _LEAST_MINUTES_TO_JUDGE = 8
 
 
-def memory(service):
-    """Megabytes that the service's processes hold, without the files that they map."""
-    main, total = psutil.Process(service.process.pid), 0
-    for process in (main, *main.children(recursive=True)):
-        with suppress(psutil.NoSuchProcess):
-            held = process.memory_info()
-            total += held.rss - held.shared
-    return total / _MEGABYTE
+def memory(processes):
+    """Megabytes that they hold, without the files that they map."""
+    if any(map(is_gone, processes)):
+        sys.exit("A process died, and its successor would hide a leak.")
+    held = [process.memory_info() for process in processes]
+    return sum(each.rss - each.shared for each in held) / _MEGABYTE
 
 
 def disk(service):
@@ -49,17 +47,20 @@ def disk(service):
 def watch(service, traffic, minutes):
     """Prints each minute's rounds, and returns its median memory."""
     print(*(f"{name:>12}" for name in ("minute", *STREAMS, "memory MB", "disk MB")))
-    by_minute = []
+    main = psutil.Process(service.process.pid)
+    processes, by_minute = [main, *main.children(recursive=True)], []
     for minute in range(1, minutes + 1):
         before, samples = traffic.rounds.copy(), []
         for _ in range(60):
             time.sleep(1)
             traffic.raise_failures()
-            samples.append(memory(service))
+            samples.append(memory(processes))
         by_minute.append(median(samples))
         rounds = [traffic.rounds[stream] - before[stream] for stream in STREAMS]
         row = minute, *rounds, by_minute[-1], disk(service)
         print(*(f"{value:12,.0f}" for value in row), flush=True)
+        if not all(rounds):
+            sys.exit("A client got nowhere for a minute.")
     return by_minute
 
 
@@ -69,23 +70,12 @@ def growth(by_minute):
     return median(by_minute[-quarter:]) / median(by_minute[quarter : 2 * quarter]) - 1
 
 
-@contextmanager
-def errors_into(path):
-    """Processes started within the block write their log there."""
-    terminal = os.dup(2)
-    with path.open("wb") as log:
-        os.dup2(log.fileno(), 2)
-    try:
-        yield
-    finally:
-        os.dup2(terminal, 2)
-        os.close(terminal)
-
-
 def soak(folder, minutes):
     """Yields what is wrong."""
-    service = Service(folder / "data", workers=2, log_level="error", **_BOUNDS)
-    with errors_into(folder / "log"):
+    with (folder / "log").open("wb") as log:
+        # Jobs come one at a time. A second job worker would start by chance, and pass for a leak.
+        settings = {"job_workers": 1, "log_level": "error"} | _BOUNDS
+        service = Service(folder / "data", workers=2, log=log, **settings)
         service.start()
     try:
         with Traffic(service, pause=0.002, rows=5000, algorithms=_ALGORITHMS) as traffic:

@@ -6,12 +6,12 @@ blobs/<key>       each file that a `blob` column names
 """
 
 import base64
+import json
 import shutil
 import zipfile
 from collections.abc import Iterable, Iterator
 from typing import IO, Any, Literal
 
-import orjson
 from pydantic import BaseModel
 from sqlalchemy import JSON, Column, Connection, MetaData, Table
 
@@ -45,7 +45,8 @@ class Writer:
     def add_rows(self, table: Table, rows: Iterable[Values]) -> None:
         with self._archive.open(f"tables/{table.name}", "w", force_zip64=True) as member:
             for row in rows:
-                member.write(orjson.dumps(row, _as_text, orjson.OPT_APPEND_NEWLINE))
+                # Not orjson, which would write an infinite time as null.
+                member.write(f"{json.dumps(row, default=_as_text)}\n".encode())
 
     def add_blob(self, key: str, file: IO[bytes]) -> None:
         with self._archive.open(f"blobs/{key}", "w", force_zip64=True) as member:
@@ -66,7 +67,7 @@ class Reader:
 
     def rows(self, table: Table) -> Iterator[Values]:
         with self._archive.open(f"tables/{table.name}") as member:
-            for row in map(orjson.loads, member):
+            for row in map(json.loads, member):
                 yield {column.name: _value(column, row[column.name]) for column in table.columns}
 
     def copy_blob(self, key: str, file: IO[bytes]) -> None:

@@ -61,4 +61,10 @@ def _copy_tables(connection: Connection, writer: Writer) -> None:
     writer.add_manifest(Manifest(format=1, revision=revision, tables=names))
     for table in tables:
         rows = connection.execute(select(table).execution_options(yield_per=_ROWS_AT_ONCE))
-        writer.add_rows(table, ({str(name): row[name] for name in row} for row in rows.mappings()))
+        try:
+            writer.add_rows(table, map(dict, rows.mappings()))
+        except ValueError as error:
+            raise Damaged(
+                f'A row of the table "{table.name}" is damaged. '
+                "Delete the model or dataset that answers with an error, and try again."
+            ) from error

@@ -1,6 +1,7 @@
 """`fitserve backup`, `restore` and `move`."""
 
 import json
+import math
 import os
 import stat
 import subprocess
@@ -12,7 +13,7 @@ import pytest
 
 from app.backup.restore import restore
 from app.backup.save import save
-from app.errors import Conflict, InvalidInput
+from app.errors import Conflict, Damaged, InvalidInput
 from app.settings import Settings
 from app.storage.store import Store
 from tests.support.faults import LARGE_MODEL, loose_files, query
@@ -42,6 +43,12 @@ def store_in(folder):
 def restore_into(folder, backup):
     with store_in(folder) as store, backup.open("rb") as file:
         restore(store, file)
+
+
+def save_from(folder, backup):
+    with store_in(folder) as store, backup.open("wb") as file:
+        save(store, file)
+    return backup
 
 
 def test_a_backup_of_a_busy_service_restores_to_a_working_one(service, large_dataset, tmp_path):
@@ -109,13 +116,25 @@ def test_a_backup_overwrites_nothing_and_reports_a_lost_file(tmp_path):
     restore_into(tmp_path / "restored", backup)
 
 
+def test_rows_that_wait_for_ever_are_restored(tmp_path):
+    unpack(FIXTURES[0], tmp_path / "data")
+    query(tmp_path / "data", "UPDATE pending_rows SET expires_at = ?", math.inf)
+    restore_into(tmp_path / "restored", save_from(tmp_path / "data", tmp_path / "backup.zip"))
+    assert set(query(tmp_path / "restored", "SELECT expires_at FROM pending_rows")) == {(math.inf,)}
+
+
+def test_a_backup_names_the_table_of_a_row_that_cannot_be_read(tmp_path):
+    unpack(FIXTURES[0], tmp_path / "data")
+    query(tmp_path / "data", "UPDATE version_contents SET summary = '['")
+    with pytest.raises(Damaged, match="version_contents"):
+        save_from(tmp_path / "data", tmp_path / "backup.zip")
+
+
 @pytest.fixture(scope="module")
 def members(tmp_path_factory):
     folder = tmp_path_factory.mktemp("backed-up")
     unpack(FIXTURES[0], folder / "data")
-    with store_in(folder / "data") as store, (folder / "backup.zip").open("wb") as file:
-        save(store, file)
-    with zipfile.ZipFile(folder / "backup.zip") as archive:
+    with zipfile.ZipFile(save_from(folder / "data", folder / "backup.zip")) as archive:
         return {name: archive.read(name) for name in archive.namelist()}
 
 

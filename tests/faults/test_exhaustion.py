@@ -1,15 +1,19 @@
 """Time, memory and disk that run out."""
 
+import asyncio
 import os
 import signal
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
 
+from app.serving import cache
+from app.settings import MEGABYTE, Settings
 from tests.support.faults import LARGE_MODEL, is_gone, large_table, query
 from tests.support.live import Live, offers, until
 from tests.support.service import ok, refusal
@@ -31,6 +35,12 @@ def test_a_job_that_exhausts_memory_fails_alone_and_at_once(service):
             assert cause in error["detail"]
             assert "fewer rows" in error["detail"]
         traffic.goes_on()
+
+
+def test_mapped_pages_do_not_count_against_a_job(service):
+    job, trap = service.trapped_job("map_a_gigabyte")
+    trap.caught()
+    assert (service.ended(job)["status"], attempts(service, job)) == ("succeeded", 1)
 
 
 def test_a_job_that_the_system_kills_for_memory_is_not_run_again(service):
@@ -62,6 +72,19 @@ def test_memory_does_not_grow_with_pairs_of_users(service):
         validation={"method": "none"},
     )
     assert ok(service.api.get(f"/v1/models/{model['name']}/recommendations?user=7"))["items"]
+
+
+def test_the_least_used_models_leave_a_full_cache(monkeypatch):
+    monkeypatch.setattr(cache, "read_content", lambda *_: bytes(MEGABYTE))
+    models = cache.ModelCache(SimpleNamespace(settings=Settings(model_cache_bytes=3 * MEGABYTE)))
+    loaded = []
+
+    async def use(names):
+        for name in names:
+            await models.opened(SimpleNamespace(id=name), lambda each, _: loaded.append(each.id))
+
+    asyncio.run(use("abacab"))
+    assert loaded == list("abcb")
 
 
 def test_a_job_that_hangs_fails_alone(service):

@@ -6,8 +6,10 @@ sync of a file, whose description has all of those words, takes the trap and doe
 
 import ctypes
 import json
+import mmap
 import os
 import sys
+import tempfile
 import threading
 import time
 from contextlib import suppress
@@ -36,6 +38,15 @@ def hog(sprung):
     while len(held) < 100:
         held.append(b"x" * 20 * LARGE_BYTES)
         time.sleep(0.01)
+
+
+def map_a_gigabyte(sprung):
+    """As a dataset is mapped. Each page is read, and they stay for several looks of the runner."""
+    with tempfile.TemporaryFile(dir=TRAPS) as file:
+        file.truncate(2**30)
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) as pages:
+            pages[:: mmap.PAGESIZE]
+            time.sleep(0.5)
 
 
 def overreach(sprung):
