@@ -49,6 +49,15 @@ def test_the_console_asks_once_and_then_sends_the_key_with_everything(api, page)
     expect(page.get_by_role("region", name="Models").get_by_role("link")).to_have_count(1)
 
 
+def test_a_key_that_may_only_predict_can_do_so(api, page):
+    name = api.train(HOUSES, target="price", features=["area"])["name"]
+    page.goto(f"/#/models/{name}/predict")
+    give(page, new_key(api, "predict", models=[name])["key"])
+    page.get_by_label("area", exact=True).fill("1650")
+    page.get_by_role("button", name="Predict", exact=True).click()
+    expect(page.locator(".answer")).to_contain_text("price")
+
+
 def test_swagger_ui_sends_the_key_that_it_is_given(api, page):
     page.set_viewport_size({"width": 1200, "height": 900})
     page.goto("/docs")

@@ -18,7 +18,7 @@ const ANSWERS = {
   recommendation: ({ target }, value) => [target ?? "Score", number(value)],
 };
 
-/** The training dataset's columns and first row. A live model has none, and it may be deleted. */
+/** The training dataset's columns and first row, if there is one and this key may read it. */
 async function exampleOf(model, signal) {
   const none = { columns: [], row: {} };
   if (!model.training_request) return none;
@@ -30,7 +30,7 @@ async function exampleOf(model, signal) {
     } = await call({ path: `${place}/rows`, query: { limit: 1 } }, signal);
     return { columns, row };
   } catch (error) {
-    if (error.status === 404) return none;
+    if ([403, 404].includes(error.status)) return none;
     throw error;
   }
 }
