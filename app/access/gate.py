@@ -104,9 +104,10 @@ class _Gate:
 
     def _require_job(self, who: Caller, job_id: str) -> None:
         with self._state.store.database.read() as connection:
-            request = connection.scalar(select(jobs.c.request).where(jobs.c.id == job_id))
-        if request is not None and not who.sees_job(request):
-            raise Forbidden("That job is of a model that this key is not for. Use another key.")
+            query = select(jobs.c.submitter, jobs.c.request).where(jobs.c.id == job_id)
+            job = connection.execute(query).first()
+        if job and not who.sees_job(*job):
+            raise Forbidden("A key for named models opens only its own jobs. Use another key.")
 
     def _until_revoked(self, key: bytes, send: Send) -> Send:
         """A stream of events would otherwise outlive its key."""

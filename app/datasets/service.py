@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, delete, insert, select
 
-from app.errors import Forbidden, NotFound, did_you_mean
+from app.errors import NotFound, did_you_mean
 from app.storage.encoding import new_id, timestamp
 from app.storage.schema import datasets
 from app.storage.store import Store, refuse_if_in_use
@@ -51,7 +51,7 @@ def find(connection: Connection, reference: str) -> Row[Any]:
         .where((datasets.c.id == reference) | (datasets.c.name == name))
         .order_by((datasets.c.id == reference).desc(), datasets.c.position.desc())
     )
-    if row := connection.execute(query.limit(1)).first():
+    if (row := connection.execute(query.limit(1)).first()) and caller.get().sees_dataset(row.name):
         return row
     names = filter(
         caller.get().sees_dataset, connection.scalars(select(datasets.c.name).distinct())
@@ -87,8 +87,6 @@ def open_stored(store: Store, reference: str) -> tuple[Row[Any], StoredTable]:
 def remove(store: Store, reference: str) -> None:
     with store.database.write() as connection:
         row = find(connection, reference)
-        if not caller.get().sees_dataset(row.name):
-            raise Forbidden("This key may delete only the datasets that it made.")
         refuse_if_in_use(connection, [row.id], f'dataset "{row.name}"')
         connection.execute(delete(datasets).where(datasets.c.id == row.id))
     store.blobs.delete(row.blob)

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, delete, insert, select
 
-from app.errors import Forbidden, NotFound, did_you_mean, quoted
+from app.errors import NotFound, did_you_mean, quoted
 from app.files.kinds import inspect
 from app.files.tables import files
 from app.storage.encoding import new_id, timestamp
@@ -43,7 +43,7 @@ def find(connection: Connection, reference: str) -> Row[Any]:
         .where((files.c.id == reference) | (files.c.name == name))
         .order_by((files.c.id == reference).desc(), files.c.position.desc())
     )
-    if row := connection.execute(query.limit(1)).first():
+    if (row := connection.execute(query.limit(1)).first()) and caller.get().sees_dataset(row.name):
         return row
     names = filter(caller.get().sees_dataset, connection.scalars(select(files.c.name).distinct()))
     raise NotFound(f'No file "{reference[:200]}". {did_you_mean(reference, names)}')
@@ -61,8 +61,6 @@ def content_of(store: Store, row: Row[Any]) -> bytes:
 def remove(store: Store, reference: str) -> None:
     with store.database.write() as connection:
         row = find(connection, reference)
-        if not caller.get().sees_dataset(row.name):
-            raise Forbidden("This key may delete only the files that it made.")
         refuse_if_in_use(connection, [row.id], f'file "{row.name}"')
         connection.execute(delete(files).where(files.c.id == row.id))
     store.blobs.delete(row.blob)

@@ -112,7 +112,7 @@ def list_jobs(store: CurrentStore, paging: Paging, status: Status | None = None)
             query,
             jobs.c.position,
             queue.describe,
-            visible=lambda row: caller.get().sees_job(row.request),
+            visible=lambda row: caller.get().sees_job(row.submitter, row.request),
         )
 
 

@@ -14,6 +14,7 @@ from app.errors import NotFound, Overloaded, Unavailable, problem
 from app.storage.encoding import new_id, timestamp
 from app.storage.schema import jobs
 from app.storage.store import UNFINISHED, Store
+from app.web.caller import caller
 
 # A problem document.
 Failure = dict[str, Any]
@@ -44,6 +45,7 @@ def add(
         raise Overloaded(f"{waiting:,} jobs are already waiting. Try again when some have ended.")
     job_id = new_id()
     row = {"id": job_id, "kind": kind, "request": request, "inputs": inputs, "status": "queued"}
+    row["submitter"] = caller.get().name
     connection.execute(
         insert(jobs), row | {"created_at": time.time(), "progress": 0, "attempt": 0, "deaths": 0}
     )

@@ -106,6 +106,7 @@ jobs = Table(
     Column("finished_at", Double),
     Column("result", JSON),
     Column("error", JSON),
+    Column("submitter", String),  # the name of its key
 )
 
 idempotency_keys = Table(

@@ -28,10 +28,10 @@ class Caller(NamedTuple):
                 f"Ask an admin for one that covers {quoted([reference])}."
             )
 
-    def sees_job(self, request: Mapping[str, Any]) -> bool:
-        """A job belongs to the models that it reads or makes."""
+    def sees_job(self, submitter: str | None, request: Mapping[str, Any]) -> bool:
+        """A job tells of its models, and of the data of whoever submitted it."""
         named = request.get("stages") or [request.get("model", "")]
-        return all(map(self.sees_model, named))
+        return self.models is None or (submitter == self.name and all(map(self.sees_model, named)))
 
     def sees_dataset(self, name: str) -> bool:
         return name == self.dataset_name(name)

@@ -53,8 +53,8 @@ class DiagnoseRequest(JobRequest):
             problem = request.pose(inputs, replace(run, seed=request.seed))
         except NotFound as error:
             raise InvalidInput(
-                f'A dataset that "{self.model}" was trained with has been deleted. '
-                'Upload it again, and name it as "dataset".'
+                f'A dataset that "{self.model}" was trained with has been deleted, or is closed '
+                'to this key. Upload it again, and name it as "dataset".'
             ) from error
         check_diagnosable(problem)
         return request, problem
