@@ -15,6 +15,7 @@ from app.tables.dates import numbered_moment, time_of_day
 from app.tables.numbers import Readings, is_code, number_readings, proven_sides
 from app.tables.raw import Cells, Coded, Origin, coded, is_vectors, without_unit
 from app.tables.table import Column, Label, label_key, number_label
+from app.tables.tidy import is_empty
 from app.tables.vectors import BadCell, fitted, read_vectors
 from app.tables.words import TRUTHS, has_no_value, is_missing
 
@@ -29,7 +30,8 @@ def convert(cells: Cells, column: Column, origin: Origin, unseen: list[Label]) -
     if is_vectors(cells):
         cells = _whole_vectors(cells, column)
     if not isinstance(cells, Coded):
-        if column.type == "vector":
+        # Empty cells come as numbers, whatever their column's type.
+        if column.type == "vector" and not is_empty(cells):
             return markers.blanked(cells.reshape(-1, 1) if cells.ndim == 1 else cells, column)
         if column.type == "number":
             return markers.blanked(cells, column)

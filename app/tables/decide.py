@@ -39,21 +39,26 @@ def decide(
         for at, (column, _) in enumerate(found)
         if column.type == "category" and not survey.is_complete(cells[at])
     }
-    for position, tally in survey.tallies(lacking, limits.MOST_LEVELS).items():
+    most = {position: limits.most_levels(names[at] in types) for position, at in lacking.items()}
+    for position, tally in survey.tallies(most).items():
         at = lacking[position]
         if tally.is_complete:
             cells[at], found[at] = tally, judged(names[at], tally)
         else:
-            found[at] = _as_text(names[at], types.get(names[at]), found[at][1])
+            found[at] = _as_text(names[at], names[at] in types, found[at][1])
     notes = digest.notes + [note for _, own in found for note in own]
     return replace(digest, columns=cells, notes=notes), [column for column, _ in found]
 
 
-def _as_text(name: str, wanted: ColumnType | None, notes: list[str]) -> tuple[Column, list[str]]:
-    found = f'Column "{name}" has more than the {limits.MOST_LEVELS:,} values that a category holds'
-    if wanted:
-        raise TooLarge(f"{found}. Keep it with types={name}:text.")
-    return Column(name=name, type="text"), [*notes, f"{found}, so it was read as text."]
+def _as_text(name: str, is_wanted: bool, notes: list[str]) -> tuple[Column, list[str]]:
+    found = f'Column "{name}" has more than {limits.most_levels(is_wanted):,} different values'
+    if is_wanted:
+        raise TooLarge(f"{found}, all that memory allows here. Keep it with types={name}:text.")
+    note = (
+        f"{found}, so it was read as text. It can still serve as ids or groups. "
+        f"To learn from it as a category, add types={name}:category."
+    )
+    return Column(name=name, type="text"), [*notes, note]
 
 
 def _inferred(

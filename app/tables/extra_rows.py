@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from app.arrays import Mask, Matrix, Vector
-from app.tables import tally
 from app.tables.layout import is_typed, is_word
 from app.tables.raw import Cells, Coded, Raw, cell_at, is_vectors
 from app.tables.survey import Survey
@@ -25,7 +24,7 @@ _TOTAL = re.compile(
 _SUM = re.compile(
     r"\s*(?:all|(?:.{0,60} )?(?:sub-?)?(?:totals?|summe|ergebnis)\b.{0,60})", re.IGNORECASE
 )
-_LABEL_COLUMNS = 3
+_LABEL_COLUMNS, _MOST_LABELS = 3, 50_000
 _FOOTNOTE = re.compile(
     r"[#*©(]|(?:sources?|notes?|generated|exported|created|printed|report|end of|page|copyright)\b",
     re.IGNORECASE,
@@ -77,15 +76,24 @@ def _holds(cells: Cells, words: set[str]) -> Mask:
     return np.array([isinstance(cell, str) and cell in words for cell in cells.values])[cells.index]
 
 
+def _sum_labels(survey: Survey, at: int) -> set[str]:
+    def among(cells: Cells) -> set[str]:
+        values = cells.values if isinstance(cells, Coded) else []
+        words = values if len(values) <= _MOST_LABELS else []
+        return {cell for cell in words if isinstance(cell, str) and _SUM.fullmatch(cell)}
+
+    # Subtotals recur, so a column that has any shows some among the cells that a survey keeps.
+    cells = survey.digest.columns[at]
+    if not (labels := among(cells)) or survey.is_complete(cells):
+        return labels
+    tally = survey.tallies({at: _MOST_LABELS})[at]
+    return among(tally) if tally.is_complete else set()
+
+
 def _without_sums(survey: Survey) -> Survey:
     """Without subtotals and totals anywhere, if their labels and their figures both say so."""
-    labels = {
-        at: {cell for cell in cells.values if isinstance(cell, str) and _SUM.fullmatch(cell)}
-        for at, cells in enumerate(survey.digest.columns[:_LABEL_COLUMNS])
-        if isinstance(cells, Coded)
-        and survey.is_complete(cells)
-        and len(cells.values) <= tally.MOST_TALLIED
-    }
+    width = min(len(survey.digest.columns), _LABEL_COLUMNS)
+    labels = {at: _sum_labels(survey, at) for at in range(width)}
     if not any(labels.values()):
         return survey
 

@@ -17,12 +17,13 @@ MOST_PACKINGS = 2
 MOST_UNPACKED_BYTES = 2**32
 MOST_STREAMED_BYTES = 2**34  # of what is unpacked to disk, or a block at a time
 MOST_ROW_BYTES = 2**26
-MOST_LEVELS = 2**19
+MOST_LEVELS = 2**20  # of a category that was not asked for
 # Packed data may always grow to these sizes, and beyond them by the ratio at most.
 FREELY_UNPACKED_BYTES = 2**27
 FREE_CELLS = 2**25
 MOST_PACKING_RATIO = 200
 _USABLE_SHARE = 0.8
+_BYTES_OF_A_LEVEL = 600
 _READING_SHARE = 0.5
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
@@ -42,6 +43,11 @@ def check_held(size: int, growth: int) -> None:
             f"This format is read whole, and this machine's memory allows {most:,} bytes of it, "
             f"not {size:,}. Send CSV, Parquet or JSON Lines, which are read in blocks."
         )
+
+
+def most_levels(is_wanted: bool) -> int:
+    held = int(_READING_SHARE * usable_bytes() / _BYTES_OF_A_LEVEL)
+    return max(MOST_LEVELS, held) if is_wanted else MOST_LEVELS
 
 
 def check_row(size: int) -> None:

@@ -1,6 +1,6 @@
 """One pass over a file's blocks, which leaves all that is needed to decide its columns."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -47,9 +47,9 @@ class Survey:
             return cells.is_complete
         return self.digest.origin.positions is not None
 
-    def tallies(self, columns: Collection[int], most: int) -> dict[int, Tally]:
-        """These columns in full, as far as `most` distinct cells."""
-        talliers = {at: Tallier(most, by_kind=False) for at in columns}
+    def tallies(self, columns: Mapping[int, int]) -> dict[int, Tally]:
+        """These columns in full, each as far as its own number of distinct cells."""
+        talliers = {at: Tallier(most, by_kind=False) for at, most in columns.items()}
         for block in self.blocks if talliers else ():
             for at, tallier in talliers.items():
                 tallier.add(coded(block.columns[at]), np.asarray(block.origin.positions))

@@ -8,7 +8,6 @@ import numpy as np
 import orjson
 
 from app.arrays import Array
-from app.tables.rows import all_levels
 from app.tables.stored import ALIGNMENT, FORMAT_VERSION, NUMBER, PREFIX, SIGNATURE, Page, Part
 from app.tables.table import Column, Label, Schema, Table
 
@@ -28,12 +27,12 @@ def write_table(rows: int, blocks: Iterable[Table], file: BinaryIO) -> None:
 
 
 def with_shared_levels(blocks: Iterable[Table]) -> Iterator[Table]:
-    """The blocks with no unseen values, and with levels that only grow from one to the next."""
+    """The blocks with levels that only grow from one to the next."""
     shared: dict[str, Column] = {}
     for block in blocks:
         cells, changed = block.cells, {}
         for column in block.schema.of_type("category"):
-            name, levels = column.name, all_levels(block, column.name)
+            name, levels = column.name, column.levels
             known = shared.setdefault(name, column)
             if levels is known.levels or levels == known.levels:
                 continue
@@ -44,7 +43,7 @@ def with_shared_levels(blocks: Iterable[Table]) -> Iterator[Table]:
             cells[block.slots[name]] = codes[own]
         if changed:
             schema = Schema(columns=[changed.get(each.name, each) for each in block.schema.columns])
-            yield replace(block, schema=schema, cells=cells, unseen={})
+            yield replace(block, schema=schema, cells=cells)
         else:
             yield block
 

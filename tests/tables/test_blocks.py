@@ -157,10 +157,47 @@ def test_any_last_rows(pairs):
     same_in_blocks(csv_of(["integer", "number"], 12) + "\n".join(map(",".join, pairs)), 60)
 
 
-def test_a_column_with_more_values_than_a_category_holds_is_text():
-    content = csv_of(["key", "city"]).encode()
-    (schema, rows, _, notes, _), _ = outcome(content, {}, MOST_TALLIED=60, MOST_LEVELS=600)
+def parquet_of(rows):
+    return pd.DataFrame(rows).to_parquet()
+
+
+def lines_of(rows):
+    return "\n".join(map(json.dumps, rows))
+
+
+@pytest.mark.parametrize("write", [parquet_of, lines_of])
+def test_labels_that_look_like_numbers_until_a_late_block_keep_their_spelling(write):
+    labels = ["1.1", "1.10", "7"] * 200 + ["007"] + [f"v{at}" for at in range(200)]
+    with patch("app.tables.formats.flat_lines._HEAD_BYTES", 100):
+        rows = same_in_blocks(write([{"version": each} for each in labels]), 500)[1]
+    assert [row["version"] for row in rows] == labels
+
+
+@pytest.mark.parametrize("vector", [[1, 2], {"indices": [5], "values": [1]}])
+def test_a_vector_column_may_be_empty_for_a_whole_block(vector):
+    rows = [{"n": at} for at in range(ROWS)] + [{"n": 0, "v": vector}]
+    cell = json.dumps(vector).replace('"', '""')
+    for content in (lines_of(rows), "n,v\n" + "1,\n" * ROWS + f'0,"{cell}"\n'):
+        assert same_in_blocks(content, 500)[1][-1]["v"] == vector
+
+
+def test_rows_that_start_as_a_zlib_stream_does():
+    assert same_in_blocks("term,n\n" + "x^2,1\n" * ROWS)[1] == [{"term": "x^2", "n": 1}] * ROWS
+
+
+def test_subtotals_among_more_labels_than_a_survey_keeps():
+    groups = (f"a{at},{at + 1}\nb{at},2\nGroup {at} Total,{at + 3}\n" for at in range(200))
+    assert len(same_in_blocks("item,n\n" + "".join(groups))[1]) == 400
+
+
+def test_a_column_of_very_many_values_is_text_unless_a_category_is_asked_for(monkeypatch):
+    def read(**options):
+        return outcome(csv_of(["key"]).encode(), options, MOST_TALLIED=60, MOST_LEVELS=600)[0]
+
+    schema, rows, _, notes, _ = read()
     assert (schema["columns"][0]["type"], rows[-1]["key"]) == ("text", "user-699")
-    assert "read as text" in notes[0]
+    assert "types=key:category" in notes[0]
+    assert len(read(types="key:category")[0]["columns"][0]["levels"]) == ROWS
+    monkeypatch.setattr(limits, "usable_bytes", lambda: 2**15)
     with pytest.raises(TooLarge, match="types=key:text"):
-        outcome(content, {"types": "key:category"}, MOST_TALLIED=60, MOST_LEVELS=600)
+        read(types="key:category")

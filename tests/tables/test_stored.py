@@ -1,7 +1,6 @@
 import io
 import json
 import struct
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -72,7 +71,7 @@ def test_blocks_with_levels_of_their_own_are_merged_by_label():
     def block(levels, codes):
         return table_of([(Column(name="c", type="category", levels=levels), np.array(codes))])
 
-    blocks = [block(["a"], [0.0]), replace(block(["b"], [1, np.nan, 0]), unseen={"c": ["a"]})]
+    blocks = [block(["a"], [0.0]), block(["b", "a"], [1, np.nan, 0])]
     rows = to_rows(stored(stored_bytes(blocks)).read(0, 4))
     assert [row["c"] for row in rows] == ["a", "a", None, "b"]
     profile = Profile()

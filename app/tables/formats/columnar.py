@@ -41,7 +41,7 @@ def read_parquet(source: Source, request: Request) -> Survey:
     step = rows // blocks + 1
 
     def block(start: int, spelled: Collection[int]) -> tuple[Raw, int]:
-        raw = _raw(scan.slice(start, step).collect(), rows, source, request)
+        raw = _raw(scan.slice(start, step).collect(), rows, source, request, spelled)
         return raw, raw.rows
 
     return Survey.of(
@@ -60,7 +60,13 @@ def read_arrow(source: Source, request: Request) -> Raw:
     return _raw(frame, frame.height, source, request)
 
 
-def _raw(frame: pl.DataFrame, all_rows: int, source: Source, request: Request) -> Raw:
+def _raw(
+    frame: pl.DataFrame,
+    all_rows: int,
+    source: Source,
+    request: Request,
+    spelled: Collection[int] = (),
+) -> Raw:
     notes = []
     if _PANDAS_INDEX in frame.columns and frame[_PANDAS_INDEX].dtype.is_integer():
         frame = frame.drop(_PANDAS_INDEX)
@@ -74,7 +80,7 @@ def _raw(frame: pl.DataFrame, all_rows: int, source: Source, request: Request) -
     excess = int(text_bytes) - _FREE_TEXT_BYTES * frame.height * frame.width
     check_unpacked(excess, size_of(source))
     check_unpacked(excess * all_rows // max(frame.height, 1), size_of(source), is_streamed=True)
-    raw = raw_of(frame, request.spelled_columns(frame.columns, frame.width))
+    raw = raw_of(frame, {*spelled, *request.spelled_columns(frame.columns, frame.width)})
     return replace(raw, notes=notes)
 
 

@@ -4,6 +4,7 @@ polars drops a key that it does not expect and makes null of a value that does n
 So its result stands only if it accounts for every key and every null of the text.
 """
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ _HEAD_BYTES = 2**16
 _KINDS = {int: pl.Float64, float: pl.Float64, str: pl.String, bool: pl.Boolean}
 
 
-def read_flat_lines(text: bytes, request: Request) -> Raw | None:
+def read_flat_lines(text: bytes, request: Request, spelled: Collection[str]) -> Raw | None:
     """None for any other JSON Lines, and for so few that polars would be slower."""
     if len(text) <= _HEAD_BYTES:
         return None
@@ -31,7 +32,8 @@ def read_flat_lines(text: bytes, request: Request) -> Raw | None:
         return None
     if frame is None or not _is_faithful(frame, text):
         return None
-    return raw_of(frame, request.spelled_columns(frame.columns, frame.width))
+    named = {at for at, name in enumerate(frame.columns) if name in spelled}
+    return raw_of(frame, named | request.spelled_columns(frame.columns, frame.width))
 
 
 def _kinds(rows: list[Any]) -> dict[str, Any]:

@@ -62,7 +62,8 @@ def _read_lines(source: Source, request: Request) -> Survey:
     first = _piece(source, spans[0], request)
 
     def block(names: list[str], span: tuple[int, int], spelled: Collection[int]) -> tuple[Raw, int]:
-        raw = first if span == spans[0] else _piece(source, span, request)
+        is_read = span == spans[0] and not spelled
+        raw = first if is_read else _piece(source, span, request, {names[at] for at in spelled})
         if raw.names == names:
             return raw, raw.rows
         own = dict(zip(raw.names or [], raw.columns, strict=True))
@@ -85,11 +86,13 @@ def _read_lines(source: Source, request: Request) -> Survey:
     return survey(list(names))
 
 
-def _piece(source: Source, span: tuple[int, int], request: Request) -> Raw:
+def _piece(
+    source: Source, span: tuple[int, int], request: Request, spelled: Collection[str] = ()
+) -> Raw:
     text = content_of(source)[slice(*span)]
     if not text.strip():
         return Raw([], [], 0)
-    if flat := read_flat_lines(text.strip(), request):
+    if flat := read_flat_lines(text.strip(), request, spelled):
         return flat
     try:
         rows = _objects(text, 0)

@@ -1,5 +1,6 @@
 """Regular delimited text, parsed by polars a piece at a time."""
 
+from codecs import BOM_UTF8
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
@@ -59,7 +60,8 @@ def _block(
     body: Body, plan: Plan, span: tuple[int, int], spelled: Collection[int]
 ) -> tuple[Raw, int]:
     text, spelled = content_of(body.source)[slice(*span)], {*plan.spelled, *spelled}
-    frame = _frame(text, body, plan, spelled)
+    # polars takes a start such as "x^2" for zlib's signature, and skips a byte-order mark.
+    frame = _frame(BOM_UTF8 + text if text.startswith(b"x") else text, body, plan, spelled)
     if body.is_numbered:
         frame, positions, lines = frame.drop(_LINE), frame[_LINE].to_numpy(), 0
     else:
