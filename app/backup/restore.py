@@ -15,6 +15,7 @@ from app.backup.archive import Reader, Values, tables_of
 from app.errors import Conflict, InvalidInput
 from app.storage.migrate import upgrade
 from app.storage.store import Store
+from app.storage.sweep import refuse_lost_database
 
 _ROWS_AT_ONCE = 100
 # What reading a bad archive can raise. The disk's and the database's own failures are not here.
@@ -39,6 +40,7 @@ def restore(store: Store, file: IO[bytes]) -> None:
                 "A service has already run here, and nothing is ever overwritten. "
                 "Name a new data folder, or an empty database."
             )
+        refuse_lost_database(store, connection)
         if connection.dialect.name == "postgresql":
             # Copying a large file is no sign that this writer has died.
             connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")

@@ -18,6 +18,7 @@ from app.operations.logs import configure_logs, log
 from app.settings import Settings
 from app.storage.migrate import migrate
 from app.storage.store import Store
+from app.storage.sweep import refuse_lost_database
 
 _DRAIN_SECONDS = 10
 
@@ -61,6 +62,8 @@ def _open_store() -> Store:
         settings = Settings()
         configure_logs(settings.log_level)
         store = Store(settings)
+        with store.database.read() as connection:
+            refuse_lost_database(store, connection)
         migrate(store.database)
         log(logging.DEBUG, "Opened the store", blobs=store.blobs.address.url)
     except ValidationError as error:

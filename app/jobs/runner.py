@@ -16,6 +16,7 @@ from app.jobs.leases import Leases
 from app.jobs.process import Task, WorkerProcess
 from app.operations.health import BEAT_SECONDS
 from app.operations.logs import log
+from app.storage.reserve import fill_reserve
 from app.storage.store import Store
 from app.storage.sweep import sweep
 
@@ -117,6 +118,7 @@ class _Runner:
         sweep(self._store, thorough)
         if thorough:
             queue.forget_old(self._store)
+        fill_reserve(self._store)
 
     def _stop(self) -> None:
         for running in self._running.values():

@@ -15,6 +15,7 @@ from app.models.references import Version, resolve
 from app.settings import MEGABYTE
 from app.storage.database import bare
 from app.storage.encoding import new_id, timestamp
+from app.storage.reserve import deleting
 from app.storage.schema import aliases, metadata, models, version_contents, versions
 from app.storage.store import Store, refuse_if_in_use
 from app.storage.sweep import unless_deleted
@@ -125,7 +126,7 @@ def describe(connection: Connection, version: Version) -> dict[str, Any]:
 
 def remove(store: Store, reference: str, force: bool) -> None:
     """A bare name deletes the whole model, and anything else one version."""
-    with store.database.write() as connection:
+    with deleting(store) as connection:
         version = resolve(bare(connection), reference)
         doomed = versions.c.id == version.id if "@" in reference else versions.c.model == reference
         ids = select(versions.c.id).where(doomed)

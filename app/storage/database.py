@@ -61,7 +61,7 @@ class Database(ABC):
 
     @abstractmethod
     def identity(self) -> str:
-        """Hexadecimal digits that tell this database from any other."""
+        """Tells this database from any other, and from a copy of itself."""
 
     @abstractmethod
     def works(self) -> bool: ...

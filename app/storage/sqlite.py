@@ -67,11 +67,11 @@ class Sqlite(Database):
         return connection
 
     def identity(self) -> str:
-        # A link is made with its text or not at all.
+        # A link is made with its text or not at all. A copy has that text, but another inode.
         link = self._path.with_name("identity")
         with suppress(FileExistsError):
             link.symlink_to(new_id())
-        return link.readlink().name
+        return f"{link.readlink()} {link.lstat().st_ino}"
 
     def works(self) -> bool:
         """On a new connection, since an old one goes on reading a file that has been removed."""

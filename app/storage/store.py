@@ -1,5 +1,6 @@
 """Everything that the service stores."""
 
+import hashlib
 from collections.abc import Collection
 from functools import cached_property
 
@@ -31,7 +32,8 @@ class Store:
     def blobs(self) -> Blobs:
         address = BlobAddress((self._folder / "blobs").as_uri())
         if url := self.settings.storage_url:
-            address = BlobAddress(url, f"-{self.database.identity()[:_MARK_DIGITS]}")
+            digits = hashlib.sha256(self.database.identity().encode()).hexdigest()
+            address = BlobAddress(url, f"-{digits[:_MARK_DIGITS]}")
         cache_bytes = self.settings.storage_cache_bytes
         return open_blobs(address, self._folder, cache_bytes, self.writers.new_name)
 

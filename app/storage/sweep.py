@@ -2,11 +2,11 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 from sqlalchemy import Connection, column, inspect, select, table
 
-from app.errors import Damaged, NotFound
+from app.errors import Conflict, Damaged, NotFound, Unavailable
 from app.settings import DAY
 from app.storage.schema import metadata
 from app.storage.store import Store
@@ -40,22 +40,34 @@ def unless_deleted(store: Store, blob: str) -> Iterator[None]:
 
 
 def sweep(store: Store, thorough: bool = False) -> None:
-    """Those of this host's dead processes, and if `thorough`, old ones from anywhere."""
+    """Those of this host's dead processes, and if `thorough`, old ones of no known writer."""
     with store.writers.ended() as tokens:
         if not (tokens or thorough):
             return
         age = _SHARED_ORPHAN_SECONDS if store.settings.storage_url else _ORPHAN_SECONDS
-        old = time.time() - age
+        # A writer that lives may yet name its file, after a long job or a machine's sleep.
+        old, known = time.time() - age, store.writers.known()
         loose = {
             name
             for name, modified in store.blobs.listing()
-            if name.startswith(tokens) or (thorough and modified < old)
+            if name.startswith(tokens)
+            or (thorough and modified < old and not name.startswith(known))
         }
         # As a writer, so that a commit that outlived its process has landed.
         with store.database.write() as connection:
             loose -= named_blobs(connection)
         for name in loose:
             store.blobs.delete(name)
+
+
+def refuse_lost_database(store: Store, connection: Connection) -> None:
+    """A new database names no file, so it would sweep away those of the one that is missing."""
+    with suppress(Unavailable, FileNotFoundError):  # A bucket may be made after the first start.
+        if not inspect(connection).get_table_names() and any(store.blobs.listing()):
+            raise Conflict(
+                f"{store.blobs.address.url} holds files, but their database is missing or empty. "
+                "Put it back, move the files away, or name a new data folder or database."
+            )
 
 
 def named_blobs(connection: Connection) -> set[str]:

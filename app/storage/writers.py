@@ -35,6 +35,10 @@ class Writers:
                 self._held.close()
             self._held = None
 
+    def known(self) -> tuple[str, ...]:
+        """This host's tokens, whether they are held or not."""
+        return tuple(path.name for path in self._folder.iterdir())
+
     @contextmanager
     def ended(self) -> Iterator[tuple[str, ...]]:
         """This host's tokens that nobody holds. They are forgotten if the block succeeds."""

@@ -130,6 +130,17 @@ def test_a_backup_names_the_table_of_a_row_that_cannot_be_read(tmp_path):
         save_from(tmp_path / "data", tmp_path / "backup.zip")
 
 
+def test_files_whose_database_is_missing_are_not_swept_by_a_start_or_a_restore(tmp_path):
+    folder = tmp_path / "data"
+    unpack(FIXTURES[0], folder)
+    backup, files = save_from(folder, tmp_path / "backup.zip"), set(folder.glob("blobs/*"))
+    (folder / "fitserve.db").rename(tmp_path / "aside.db")
+    assert "database is missing" in fitserve("worker", "--data-dir", folder).stderr
+    with pytest.raises(Conflict, match="database is missing"):
+        restore_into(folder, backup)
+    assert set(folder.glob("blobs/*")) == files
+
+
 @pytest.fixture(scope="module")
 def members(tmp_path_factory):
     folder = tmp_path_factory.mktemp("backed-up")

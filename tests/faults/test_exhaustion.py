@@ -14,6 +14,7 @@ import pytest
 
 from app.serving import cache
 from app.settings import MEGABYTE, Settings
+from tests.support import readers
 from tests.support.faults import LARGE_MODEL, is_gone, large_table, query
 from tests.support.live import Live, offers, until
 from tests.support.service import ok, refusal
@@ -140,6 +141,26 @@ def test_a_full_disk_gives_507_harms_nothing_and_clears(service, large_dataset):
         traffic.goes_on()
     assert query(service.folder, "PRAGMA integrity_check") == [("ok",)]
     service.settles()
+
+
+def test_each_delete_on_a_full_disk_is_given_room_from_the_reserve(service):
+    api, reserve, full = service.api, service.folder / "reserve", service.traps / "full"
+    file = ok(api.post("/v1/files", content=readers.FONT))["id"]
+    dataset = api.upload("x\n1\n")["id"]
+
+    def is_whole():
+        return reserve.exists() and reserve.stat().st_blocks * 512 >= 8 * MEGABYTE
+
+    until(is_whole)
+    full.touch()
+    try:
+        for path in (Live.create(api).path, f"/v1/datasets/{dataset}", f"/v1/files/{file}"):
+            before = reserve.stat().st_size
+            assert api.delete(path).status_code == 204
+            assert 0 < reserve.stat().st_size < before
+    finally:
+        full.unlink()
+    until(is_whole)
 
 
 def test_a_model_with_no_room_fails_its_job_and_leaves_no_file(service, large_dataset):

@@ -66,6 +66,7 @@ def test_a_sweep_spares_what_is_not_this_installations(url, tmp_path, monkeypatc
         others = {"notes.txt", "0" * 32, f"nested/{foreign}"}
         for name in others:
             place.put(name, b".")
+        next((tmp_path / "a" / "writers").iterdir()).unlink()  # as if another host had written it
         next_week = time.time() + 7 * 86_400
         monkeypatch.setattr(time, "time", lambda: next_week)
         sweep(ours, thorough=True)

@@ -3,7 +3,6 @@
 A writer reads only once it has the lock, so it sees all that earlier writers did, as on SQLite.
 """
 
-import hashlib
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from psycopg.pq import TransactionStatus
-from sqlalchemy import Connection, Integer, create_engine, event
+from sqlalchemy import Connection, Integer, create_engine, event, make_url
 from sqlalchemy.exc import DisconnectionError
 
 from app.errors import Unavailable
@@ -43,7 +42,7 @@ _BEATING = f"""
 class Postgres(Database):
     def __init__(self, url: str, folder: Path) -> None:
         super().__init__(folder)
-        self._server = Server(url)
+        self._server, self._url = Server(url), make_url(url)
         self.job_changes = Broadcasts(folder / "listeners", self._server, self)
         self._thread_lock = threading.Lock()
         self._runner: Link | None = None
@@ -95,8 +94,8 @@ class Postgres(Database):
                     held.close()
 
     def identity(self) -> str:
-        """A standby has its primary's. A database filled from a dump has its own."""
-        return hashlib.sha256(repr(self.execute(_IDENTITY).fetchall()).encode()).hexdigest()
+        """A server cloned from a snapshot differs from its original in nothing but its address."""
+        return repr([self._url.host, self._url.port, self.execute(_IDENTITY).fetchall()])
 
     def works(self) -> bool:
         """A new connection, since making one has a short time limit."""

@@ -8,6 +8,7 @@ import ctypes
 import json
 import mmap
 import os
+import shutil
 import sys
 import tempfile
 import threading
@@ -73,7 +74,10 @@ def inject():
         sync(descriptor)
         reach("large file" if os.fstat(descriptor).st_size > LARGE_BYTES else "small file")
 
-    os.fsync = fsync
+    def disk_usage(path, real=shutil.disk_usage):
+        return real(path)._replace(free=0) if (TRAPS / "full").exists() else real(path)
+
+    os.fsync, shutil.disk_usage = fsync, disk_usage
 
 
 def hurry_the_runner():
