@@ -13,21 +13,27 @@ from app.ml.run import Run
 from app.ml.views import View, cells_per_row
 from app.settings import MEGABYTE, Settings
 from app.storage.store import Store
+from app.tables.limits import usable_bytes
 
 Wanted = Literal["auto", "local", "cluster"]
 
 # With fewer cells to work through, a cluster's rounds cost more than its workers save.
 FEWEST_CLUSTER_CELLS = 2**26
-# Of `job_cache_bytes`, for a dataset's own rows. The rest is for prepared ones.
-_MAPPED_SHARE = 0.4
+# Of `job_cache_bytes`: for a dataset's own rows, and for prepared ones.
+_MAPPED_SHARE, _PREPARED_SHARE = 0.4, 0.5
 # The API only checks a job, and should not come to hold its dataset for that.
 _MOST_MAPPED_TO_CHECK = 32 * MEGABYTE
 _BYTES_FOR_A_SHARD_UNDER_WAY = 256 * MEGABYTE
 
 
+def _cache_bytes(settings: Settings) -> int:
+    """Well within the memory at which a job is stopped."""
+    return min(settings.job_cache_bytes, int(settings.job_memory_bytes or usable_bytes()) // 2)
+
+
 def view_of(store: Store, blob: str, checking: bool) -> View:
     """A small dataset is mapped whole, and a large one is read by ranges."""
-    file, most = DatasetFile(StoredFile(store.blobs, blob)), store.settings.job_cache_bytes
+    file, most = DatasetFile(StoredFile(store.blobs, blob)), _cache_bytes(store.settings)
     most_mapped = min(_MAPPED_SHARE * most, _MOST_MAPPED_TO_CHECK if checking else most)
     if 8 * file.rows * cells_per_row(file.schema) <= most_mapped:
         return View.of(file.mapped(), file)
@@ -35,8 +41,8 @@ def view_of(store: Store, blob: str, checking: bool) -> View:
 
 
 def on_this_machine(settings: Settings, view: View) -> Compute:
-    at_once = max(2, settings.job_cache_bytes // _BYTES_FOR_A_SHARD_UNDER_WAY)
-    room = Room((1 - _MAPPED_SHARE) * settings.job_cache_bytes, settings.data_dir)
+    at_once = max(2, _cache_bytes(settings) // _BYTES_FOR_A_SHARD_UNDER_WAY)
+    room = Room(_PREPARED_SHARE * _cache_bytes(settings), settings.data_dir)
     return Compute(room, None if view.held else at_once)
 
 
@@ -47,7 +53,7 @@ def check_cluster(settings: Settings) -> None:
         )
     if not find_spec("distributed"):
         raise InvalidInput(
-            'FITSERVE_DASK_SCHEDULER needs an extra: pip install "fitserve[cluster]".'
+            'FITSERVE_DASK_SCHEDULER needs an extra: pip install ".[cluster]" in the checkout.'
         )
 
 

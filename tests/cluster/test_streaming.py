@@ -10,11 +10,14 @@ from sklearn.metrics import roc_auc_score
 
 from app.errors import InvalidInput
 from app.ml.compute import Compute
+from app.ml.data import Data
 from app.ml.estimator import Shape
+from app.ml.legend import Target
 from app.ml.registry import ALGORITHMS
 from app.ml.room import Room
 from app.ml.run import Run
 from app.ml.training.capacity import check_memory
+from app.ml.training.copies import originals
 from app.ml.training.examples import Source
 from app.ml.training.problem import Problem
 from app.ml.training.recipe import Recipe
@@ -22,6 +25,7 @@ from app.ml.training.train import train
 from app.ml.views import View
 from app.tables.combine import table_of
 from app.tables.table import Column
+from tests.support.preparing import examples_of, table_with
 from tests.support.scale import NUMBERS, STREAMED, asking, assert_alike, customers, learned
 from tests.support.service import Service
 
@@ -51,6 +55,22 @@ def test_a_column_is_judged_by_all_its_rows_and_not_by_a_glimpse(both):
     rare = np.arange(len(TABLE)) == 1000
     table = TABLE[[*NUMBERS, "amount"]].assign(id=range(len(TABLE)), rare=rare * 2.5, same=7)
     assert api.train(table, target="amount")["unused_columns"] == ["id", "same"]
+
+
+def test_copies_are_found_in_a_sorted_table(both):
+    table = pd.concat([TABLE[:6000]] * 2).sort_values("day")[["day", "x0", "amount"]]
+    for api, _ in both:
+        assert "Copies were kept" in " ".join(
+            api.train(table, target="amount", validation="holdout")["notes"]
+        )
+
+
+def test_copies_are_found_in_a_long_table_whose_first_columns_hardly_vary(monkeypatch):
+    monkeypatch.setattr("app.ml.training.copies._ROWS_TO_JUDGE_BY", 500)
+    values = np.tile(np.random.default_rng(0).normal(size=2000), 2)
+    for year in range(2020, 2026):
+        table = table_with(year=[year] * 4000, size=[1] * 4000, x=values)
+        assert originals(examples_of(table, values)).tolist() == [*range(2000)] * 2
 
 
 def test_other_datasets_are_scored_and_predicted_in_blocks_too(both):
@@ -121,6 +141,17 @@ def test_the_area_under_the_curve_of_many_rows_is_right_to_five_places():
     table = file.read(0, rows, file.schema.names)
     exact = roc_auc_score(table.values("y"), trained.model.predict(table).probabilities[:, 1])
     assert trained.metrics["train"]["roc_auc"] == pytest.approx(exact, abs=1e-5)
+
+
+def test_a_network_learns_from_a_sorted_table_a_few_shards_at_a_time(monkeypatch):
+    monkeypatch.setattr("app.ml.data.MOST_SHARD_CELLS", 500)
+    y = np.repeat([0.0, 1.0, 2.0], 2000)
+    X = np.random.default_rng(0).normal(size=(len(y), 2)) + 6 * np.eye(3, 2)[y.astype(int)]
+    data = Data.from_arrays(X, y, Target("classification", "y", ["a", "b", "c"]))
+    assert len(data.shards) == 24
+    network = ALGORITHMS["neural_network"]
+    fitted = network.estimator.fit(data, network.params(hidden_layers=[8], max_iterations=9), Run())
+    assert np.mean(fitted.predict(X).values == y) > 0.98
 
 
 def test_only_fits_that_hold_all_rows_are_refused_for_their_number():

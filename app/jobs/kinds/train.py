@@ -118,7 +118,8 @@ class TrainRequest(Recipe, JobRequest):
 
     def _document(self, trained: Trained, inputs: Inputs, run: Run) -> dict[str, Any]:
         problem, target, used = trained.problem, trained.model.target, trained.model.schema.by_name
-        columns = problem.source.schema.names
+        columns, sides = problem.source.schema.names, problem.params.side_datasets()
+        side_ids = {f"algorithm.{key}": inputs.dataset(name).id for key, name in sides.items()}
         return {
             "algorithm": problem.params.model_dump(mode="json"),
             "task": target.task,
@@ -139,5 +140,5 @@ class TrainRequest(Recipe, JobRequest):
             "examples_seen": problem.examples.count,
             "notes": run.notes,
             "request": given(self),
-            "training_request": self._pinned(inputs).request_for(problem),
+            "training_request": changed(self._pinned(inputs).request_for(problem), side_ids),
         }

@@ -25,8 +25,11 @@ def originals(examples: Examples) -> Integers | None:
     # Most tables are told apart by their first columns, so look at 2, then 8, then 32…
     for power in range(1, len(names).bit_length() + 2, 2):
         hashes, y = _some_hashes(examples, names[: 2**power], share)
-        if not _repeats(hashes):
+        # Columns of few values may put next to no row in the sample, which then shows nothing.
+        if len(hashes) > share * examples.count / 2 and not _repeats(hashes):
             return None
+    if not _repeats(hashes):
+        return None
     original = _first_copies(hashes)
     repeated = original != np.arange(len(original))
     agree = np.mean((y == y[original])[repeated]) >= _LEAST_AGREEMENT
@@ -82,9 +85,8 @@ def _repeats(hashes: Array) -> bool:
 
 def _chance_by_columns(examples: Examples) -> float:
     """That two rows would be equal if their columns had nothing to do with each other."""
-    table = examples.features.glimpse()
-    rows = examples.rows if examples.features.held else np.arange(table.rows)
-    rows = rows[:: len(rows) // _SAMPLED_ROWS + 1]
+    sample = examples.only(examples.sampled_rows(_SAMPLED_ROWS, np.random.default_rng(0)))
+    table, rows = sample.gathered()
     names = examples.schema.names
     return float(np.prod([_chance_of_a_match(_bits(table, name, rows)) for name in names]))
 

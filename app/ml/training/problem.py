@@ -125,6 +125,8 @@ class Problem:
         params = recipe.algorithm
         if not params or params.name not in ALGORITHMS or self.target.task not in params.tasks:
             raise InvalidInput(f"That algorithm does not do {self.target.task}. Choose another.")
+        if params.side_datasets() not in ({}, self.params.side_datasets()):
+            raise InvalidInput("A search cannot vary a dataset. Train once on each instead.")
         recipe.prepare.check(self.source.schema)
         examples = self._with_only(recipe.features) if recipe.features else self.examples
         variant = replace(
