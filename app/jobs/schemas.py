@@ -81,6 +81,7 @@ class EvaluateResult(_ModelResult):
 class PredictResult(_ModelResult):
     dataset: str = Field(description="The id of the new dataset.")
     output: str = Field(description="Its name.")
+    compute: str
     rows: int
 
 
