@@ -48,7 +48,7 @@ class _Kernel:
                 self.function,
                 cache=True,
                 nogil=True,
-                forceinline=True,  # a call passes seven words or more for each array
+                forceinline=self.reorder,  # a call can cost more than a short inner product
                 no_cfunc_wrapper=True,  # no C code calls it, and this takes time to compile
                 error_model="numpy",
                 fastmath=_REORDERED_ARITHMETIC if self.reorder else False,

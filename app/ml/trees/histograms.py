@@ -54,26 +54,14 @@ def accumulate(
     The bins of `inputs` lie one after another from the start, so a few inputs stay in the cache.
     What it returns means nothing: it keeps the compiler from dropping the reads that fetch ahead.
     """
-    by_row, codes, starts, stride = bins.by_row, bins.by_input, bins.starts, np.uint64(channels)
+    by_row, starts, stride = bins.by_row, bins.starts, np.uint64(channels)
     offsets[0] = 0
     for place in range(len(inputs)):
         offsets[place + 1] = offsets[place] + starts[inputs[place] + 1] - starts[inputs[place]]
     if by_row.size <= _CACHED_CELLS or _DENSE_NODE * len(rows) > len(by_row):
         for place in range(0, len(inputs), _ABREAST):
-            # Four inputs' cells are all found first, so that no sum waits for another.
-            last = len(inputs) - 1
-            lanes = place, min(place + 1, last), min(place + 2, last), min(place + 3, last)
-            a, b, c, d = inputs[lanes[0]], inputs[lanes[1]], inputs[lanes[2]], inputs[lanes[3]]
-            firsts = offsets[lanes[0]], offsets[lanes[1]], offsets[lanes[2]], offsets[lanes[3]]
-            for position in range(len(rows)):
-                row, entry = rows[position], entries[position]
-                weight, amount, channel = entry["weight"], entry["amount"], entry["channel"]
-                found = codes[a, row], codes[b, row], codes[c, row], codes[d, row]
-                for lane in range(_ABREAST):
-                    if place + lane <= last:
-                        cell = (firsts[lane] + found[lane]) * stride
-                        cells[cell] += weight
-                        cells[cell + channel] += amount
+            some = inputs[place : place + _ABREAST]
+            _add_abreast(cells, stride, bins.by_input, some, offsets[place:], rows, entries)
         return 0
     fetched = 0
     for position in range(len(rows)):
@@ -90,3 +78,28 @@ def accumulate(
             cells[cell] += weight
             cells[cell + channel] += amount
     return fetched
+
+
+@kernel
+def _add_abreast(
+    cells: Vector,
+    stride: int,
+    codes: Array,
+    inputs: Array,
+    offsets: Array,
+    rows: Array,
+    entries: Array,
+) -> None:
+    """Up to four inputs at once. Their cells are all found first, so no sum waits for another."""
+    last = len(inputs) - 1
+    a, b, c, d = inputs[0], inputs[min(1, last)], inputs[min(2, last)], inputs[last]
+    firsts = offsets[0], offsets[min(1, last)], offsets[min(2, last)], offsets[last]
+    for position in range(len(rows)):
+        row, entry = rows[position], entries[position]
+        weight, amount, channel = entry["weight"], entry["amount"], entry["channel"]
+        found = codes[a, row], codes[b, row], codes[c, row], codes[d, row]
+        for lane in range(_ABREAST):
+            if lane <= last:
+                cell = (firsts[lane] + found[lane]) * stride
+                cells[cell] += weight
+                cells[cell + channel] += amount
