@@ -10,6 +10,7 @@ from sqlalchemy import Connection, Row, delete, insert, select
 
 from app.errors import NotFound, did_you_mean
 from app.storage.encoding import new_id, timestamp
+from app.storage.reserve import deleting
 from app.storage.schema import datasets
 from app.storage.store import Store, refuse_if_in_use
 from app.storage.sweep import unless_deleted
@@ -85,7 +86,7 @@ def open_stored(store: Store, reference: str) -> tuple[Row[Any], StoredTable]:
 
 
 def remove(store: Store, reference: str) -> None:
-    with store.database.write() as connection:
+    with deleting(store) as connection:
         row = find(connection, reference)
         refuse_if_in_use(connection, [row.id], f'dataset "{row.name}"')
         connection.execute(delete(datasets).where(datasets.c.id == row.id))

@@ -10,6 +10,7 @@ from app.errors import NotFound, did_you_mean, quoted
 from app.files.kinds import inspect
 from app.files.tables import files
 from app.storage.encoding import new_id, timestamp
+from app.storage.reserve import deleting
 from app.storage.store import Store, refuse_if_in_use
 from app.storage.sweep import adding, unless_deleted
 from app.web.caller import caller
@@ -59,7 +60,7 @@ def content_of(store: Store, row: Row[Any]) -> bytes:
 
 
 def remove(store: Store, reference: str) -> None:
-    with store.database.write() as connection:
+    with deleting(store) as connection:
         row = find(connection, reference)
         refuse_if_in_use(connection, [row.id], f'file "{row.name}"')
         connection.execute(delete(files).where(files.c.id == row.id))
