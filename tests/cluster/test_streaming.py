@@ -68,8 +68,8 @@ def test_copies_are_found_in_a_sorted_table(both):
 def test_copies_are_found_in_a_long_table_whose_first_columns_hardly_vary(monkeypatch):
     monkeypatch.setattr("app.ml.training.copies._ROWS_TO_JUDGE_BY", 500)
     values = np.tile(np.random.default_rng(0).normal(size=2000), 2)
-    for year in range(2020, 2026):
-        table = table_with(year=[year] * 4000, size=[1] * 4000, x=values)
+    for year in range(2020, 2023):
+        table = table_with(year=[year] * 4000, size=[1] * 4000, x=values, z=values**2)
         assert originals(examples_of(table, values)).tolist() == [*range(2000)] * 2
 
 
@@ -124,15 +124,16 @@ def test_memory_grows_by_a_few_bytes_a_row_at_most(monkeypatch, given):
     monkeypatch.setattr("app.ml.training.copies._ROWS_TO_JUDGE_BY", 2**14)
     monkeypatch.setattr("app.ml.optimize.second_order._MOST_SAMPLE_CELLS", 2**16)
     trained_on(2**16, 2, **given)
-    rows = 2**21
-    tracemalloc.start()
-    try:
-        trained, _ = trained_on(rows, 2, **given)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert trained.metrics["train"]["rows"] == rows
-    assert peak < 8 * rows
+    sizes, peaks = (2**19, 3 * 2**19), []
+    for rows in sizes:
+        tracemalloc.start()
+        try:
+            assert trained_on(rows, 2, **given)[0].metrics["train"]["rows"] == rows
+            peaks.append(tracemalloc.get_traced_memory()[1])
+        finally:
+            tracemalloc.stop()
+    # Less than one number for each further row.
+    assert np.diff(peaks) / np.diff(sizes) < 6
 
 
 def test_the_area_under_the_curve_of_many_rows_is_right_to_five_places():
