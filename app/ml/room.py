@@ -37,7 +37,7 @@ class _Scratch:
 
     def _read(self, offset: int, shape: tuple[int, ...], kind: Any) -> Array:
         array = np.empty(shape, kind)
-        if os.preadv(self._file.fileno(), [array], offset) != array.nbytes:
+        if os.preadv(self._file.fileno(), [array.data], offset) != array.nbytes:
             raise OSError("A scratch file was cut short.")
         return array
 
