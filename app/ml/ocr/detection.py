@@ -32,7 +32,9 @@ _LEAST_ZOOM, _MOST_ZOOM = 0.25, 1.5
 # That is judged by the plainest share of the windows, and shrinks with the picture.
 _FAINTEST, _OVER_NOISE, _PLAIN_SHARE, _MOST_NOISE = 4.0, 2.0, 0.3, 16.0
 _CHUNK = 512
-_HIT, _SURE_HIT = 0.5, 0.8
+_HIT = 0.5
+# Hits count by this power of their probability, and a region needs this many.
+_STRICTNESS, _LEAST_HITS = 4, 1.5
 _MOST_SHARED = 0.6
 _MOST_REGIONS = 300
 
@@ -130,7 +132,7 @@ def _merge_hits(level: _Level, shape: tuple[int, ...]) -> list[Region]:
     regions = []
     for number, cells in enumerate(scipy.ndimage.find_objects(groups), start=1):
         heat = level.heat[cells] * (groups[cells] == number)
-        if heat.max() > _SURE_HIT:
+        if (heat**_STRICTNESS).sum() > _LEAST_HITS:
             i, j = np.nonzero(heat > _HIT)
             x, y = (j + cells[1].start + 0.5) * _STRIDE, (i + cells[0].start + 0.5) * BAND_PITCH
             regions.append(
@@ -149,7 +151,7 @@ def _region(x: Vector, y: Vector, heat: Array, scale: float, shape: tuple[int, .
     top, bottom = max(middle - half, 0), min(middle + half, shape[0])
     box = int(left), int(top), math.ceil(right) - int(left), math.ceil(bottom) - int(top)
     track = level_track(left - 0.5, right - 0.5, middle - 0.5, 1.6 * capital / BOX_HEIGHT, slope)
-    return Region(box, track, float((heat**4).sum()) * scale, scale)
+    return Region(box, track, float((heat**_STRICTNESS).sum()) * scale, scale)
 
 
 def _distinct(regions: list[Region]) -> list[Region]:

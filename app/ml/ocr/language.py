@@ -14,9 +14,9 @@ from app.ml.stored import Stored
 EDGE, UPPER, LOWER, DIGIT, SIGN = KINDS = range(5)
 _LETTERS = 27  # a to z, after one symbol for everything else
 # In nats. Each is small beside what the recogniser says of a clear character.
-_MIXED_DIGITS, _RISING_CASE, _FALLING_CASE = 2.5, 3.0, 3.0
-_CODE_SHARE = 0.3
-_SPELLING_WEIGHT = 0.5
+_MIXED_DIGITS, _RISING_CASE, _FALLING_CASE = 3.5, 4.2, 4.2
+_CODE_SHARE = 0.2
+_SPELLING_WEIGHT = 0.75
 _SMOOTHING = 8.0
 _UNIFORM_SHARE = 0.15
 # Signs set their words closer than the splitter, which also meets spread letters, expects.

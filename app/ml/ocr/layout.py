@@ -8,8 +8,9 @@ from app.ml.ocr.detection import shared_area
 from app.ml.ocr.strips import Box, enclosing
 
 # Clutter often looks like a character or two, and seldom like more.
-_LEAST_CONFIDENCE = {1: 0.99, 2: 0.93, 3: 0.8}
-_LEAST_CONFIDENCE_IF_LONGER = 0.6
+_LEAST_CONFIDENCE = {1: 0.99, 2: 0.96, 3: 0.92, 4: 0.88}
+_LEAST_CONFIDENCE_IF_LONGER = 0.8
+_LEAST_CONFIDENCE_BESIDE_A_WORD = 0.7
 _MOST_SHARED = 0.4
 
 
@@ -68,7 +69,7 @@ def _believable(line: list[Word]) -> list[Word]:
         and not _like_railings(word.text)
         for word in line
     ):
-        return [word for word in line if word.confidence >= _LEAST_CONFIDENCE_IF_LONGER]
+        return [word for word in line if word.confidence >= _LEAST_CONFIDENCE_BESIDE_A_WORD]
     return []
 
 

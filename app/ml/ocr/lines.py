@@ -24,8 +24,8 @@ _LISTED_ADVANTAGE = 9.0
 # A reading with a character less sure than this is tried again in other ways.
 _SURE = 0.8
 _CLEAR_POLARITY = 0.6
-# Corrections to the aligner's track: as if the text were larger, and smaller.
-_SECOND_LOOKS = np.array([[[0.0, 0.1, 0.0, 0.18]], [[0.0, -0.08, 0.0, -0.18]]])
+# The aligner's usual mistake is to take small letters for capitals. This correction undoes it.
+_SECOND_LOOK = np.array([[-1.5, 0.18, 0.0, 0.08]])
 # Among this many gaps, a space must also stand out from the usual one.
 _MANY_GAPS, _STANDING_OUT = 4, 2.5
 _NEVER = -1e3
@@ -58,14 +58,13 @@ class LineReader:
         self.word_list = WordList(words, self.spelling) if words else None
 
     def look(self, pixels: Matrix32, aligned: Aligned, thorough: bool) -> Look:
-        """An unsure reading competes with the other polarity and, if `thorough`, other sizes."""
+        """An unsure reading competes with the other polarity and, if `thorough`, a larger size."""
         best = self._look_once(pixels, aligned.track, aligned.sign)
         if abs(aligned.darkness) < _CLEAR_POLARITY and not best.sure:
             best = _better(best, self._look_once(pixels, aligned.track, -aligned.sign))
-        for correction in _SECOND_LOOKS if thorough else ():
-            if not best.sure:
-                track = corrected(aligned.track, correction)
-                best = _better(best, self._look_once(pixels, track, best.sign))
+        if thorough and not best.sure:
+            track = corrected(aligned.track, _SECOND_LOOK)
+            best = _better(best, self._look_once(pixels, track, best.sign))
         return best
 
     def words(self, look: Look, shape: tuple[int, ...]) -> list[Word]:
