@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
@@ -143,24 +144,23 @@ def test_a_full_disk_gives_507_harms_nothing_and_clears(service, large_dataset):
     service.settles()
 
 
-def test_each_delete_on_a_full_disk_is_given_room_from_the_reserve(service):
+def test_each_delete_on_a_full_disk_borrows_the_reserve(service):
     api, reserve, full = service.api, service.folder / "reserve", service.traps / "full"
     file = ok(api.post("/v1/files", content=readers.FONT))["id"]
     dataset = api.upload("x\n1\n")["id"]
-
-    def is_whole():
-        return reserve.exists() and reserve.stat().st_blocks * 512 >= 8 * MEGABYTE
-
-    until(is_whole)
+    paths = [Live.create(api).path, f"/v1/datasets/{dataset}", f"/v1/files/{file}"]
+    until(reserve.exists)
     full.touch()
-    try:
-        for path in (Live.create(api).path, f"/v1/datasets/{dataset}", f"/v1/files/{file}"):
-            before = reserve.stat().st_size
-            assert api.delete(path).status_code == 204
-            assert 0 < reserve.stat().st_size < before
-    finally:
-        full.unlink()
-    until(is_whole)
+    for path, table in zip(paths, ["versions", "datasets", "files"], strict=True):
+        with ThreadPoolExecutor(1) as pool:
+            writing = service.trap(f"DELETE FROM {table}")
+            deleted = pool.submit(api.delete, path)
+            writing.caught()
+            is_borrowed = not reserve.exists()
+            writing.release()
+        assert (is_borrowed, deleted.result().status_code) == (True, 204)
+        assert reserve.stat().st_size == 4 * MEGABYTE
+    full.unlink()
 
 
 def test_a_model_with_no_room_fails_its_job_and_leaves_no_file(service, large_dataset):
