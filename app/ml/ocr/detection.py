@@ -97,12 +97,16 @@ def _slide(network: Network, picture: Array, most_noise: float) -> Matrix32:
     x = np.arange(0, picture.shape[1], _STRIDE) + _STRIDE // 2
     contrast = _contrast(sums, x)
     noise = min(float(np.quantile(contrast[::2, ::2], _PLAIN_SHARE)), most_noise)
-    columns, tops = np.nonzero(contrast > max(_FAINTEST, _OVER_NOISE * noise))
+    tried = contrast > max(_FAINTEST, _OVER_NOISE * noise)
+    # Windows overlap so much that those of one colour of a chessboard speak for the others.
+    tried[::2, 1::2] = tried[1::2, ::2] = False
+    columns, tops = np.nonzero(tried)
     heat = np.zeros(contrast.shape[::-1], np.float32)
     for first in range(0, len(tops), _CHUNK):
         i, j = tops[first : first + _CHUNK].copy(), columns[first : first + _CHUNK]
         scores = network.scores(_features(sums, x[j] - 0.5, i))
         heat[i, j] = scipy.special.expit(scores[:, 1] - scores[:, 0])
+    heat[:, 1:-1] += (heat[:, :-2] + heat[:, 2:]) / 2
     return heat
 
 

@@ -24,6 +24,8 @@ _FAINTEST_SPLIT = 0.03
 _SPLIT_WEIGHT = 0.5
 # A split is spread over neighbouring columns, so its peak stays under 1.
 _SUREST_SPLIT = 0.9
+# In nats: a segment may span one sure split, but not two.
+_LEAST_WHOLE = -3.2
 
 
 class Lattice(NamedTuple):
@@ -51,9 +53,10 @@ def find_cuts(network: Network, gradients: Gradients) -> Lattice:
     sure = np.concatenate([[0.5], np.minimum(mass / 2, _SUREST_SPLIT), [0.5]])
     starts, ends = segments_between(places)
     skipped = np.log1p(-sure).cumsum()
-    scores = _SPLIT_WEIGHT * (np.log(sure[ends]) + skipped[ends - 1] - skipped[starts])
+    whole = skipped[ends - 1] - skipped[starts]
+    scores, kept = _SPLIT_WEIGHT * (np.log(sure[ends]) + whole), whole > _LEAST_WHOLE
     spaces = np.interp(places, columns, classes[:, _SPACE] + classes[:, _SPLIT + _SPACE])
-    return Lattice(places, spaces, starts, ends, scores)
+    return Lattice(places, spaces, starts[kept], ends[kept], scores[kept])
 
 
 def segments_between(cuts: Vector) -> tuple[Integers, Integers]:
