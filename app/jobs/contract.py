@@ -18,6 +18,7 @@ from app.models.references import Version, by_id, resolve
 from app.online.journal import scorer
 from app.storage.schema import metadata
 from app.storage.store import Store
+from app.storage.sweep import unless_deleted
 
 # Makes a job's work visible and gives its result, in the transaction that marks its success.
 Commit = Callable[[Connection], dict[str, Any]]
@@ -39,7 +40,9 @@ class Inputs:
         if key not in self._opened:
             with self.store.database.read() as connection:
                 row = datasets.find(connection, self.pinned.get(key, reference))
-            self.pinned[key], view = row.id, view_of(self.store, row.blob, self._checking)
+            self.pinned[key] = row.id
+            with unless_deleted(self.store, row.blob):
+                view = view_of(self.store, row.blob, self._checking)
             self._opened[key] = Source(row.name, view, row.id)
         return self._opened[key]
 

@@ -95,6 +95,18 @@ def test_a_delete_between_reading_a_row_and_opening_its_file_is_no_damage(servic
         assert (deleted.status_code, used.result().status_code) == (204, 404)
 
 
+def test_a_job_whose_dataset_is_deleted_as_it_is_checked_is_refused(service):
+    api, dataset = service.api, service.api.upload(houses(30))["id"]
+    request = {"dataset": dataset, "model": fresh_name(), "target": "price"}
+    with ThreadPoolExecutor(1) as pool:
+        reading = service.trap("FROM datasets", dataset)
+        submitted = pool.submit(api.post, "/v1/jobs/train", json=request)
+        reading.caught()
+        deleted = api.delete(f"/v1/datasets/{dataset}")
+        reading.release()
+    assert (deleted.status_code, submitted.result().status_code) == (204, 422)
+
+
 def test_an_alias_and_the_deletion_of_its_version_never_both_succeed(api):
     for _ in range(10):
         model = Live.create(api)
