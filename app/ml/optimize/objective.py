@@ -79,6 +79,12 @@ class LinearObjective:
         l1[self.outputs :] = self.l1 / self.total_weight
         return Problem(self, l1)
 
+    def l2_term(self, point: Vector) -> tuple[float, Vector]:
+        """The L2 penalty's part of the cost and of the gradient."""
+        gradient = self.l2 / self.total_weight * point
+        gradient[: self.outputs] = 0.0
+        return float(gradient @ point) / 2, gradient
+
     def __call__(self, point: Vector) -> tuple[float, Vector]:
         """Cost and gradient without the L1 term, which `problem` adds."""
         table = self.table(point)

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from app.arrays import Vector
-from app.ml.data import Block, Data, joined
+from app.ml.data import Block, Data, add_partials, joined
 from app.ml.optimize.curvature import inverse_curvature, newton_direction
 from app.ml.optimize.line_search import State, line_search
 from app.ml.optimize.losses import SOFTMAX, SQUARED
@@ -74,6 +74,8 @@ class WarmSolver:
     # For a fit that is only compared with others, and needs fewer digits.
     trial: bool = False
     _precondition: Preconditioner | None = None
+    # The unpenalised cost and gradient at `point`, which spare the next fit its first pass.
+    _loss: tuple[float, Vector] | None = None
 
     def fit(self, penalty: Penalty, run: Run, watch: Callable[[Steps], Steps] = iter) -> Solution:
         """`watch` sees each step, and may end them."""
@@ -82,10 +84,9 @@ class WarmSolver:
             rough = WarmSolver(sample, sample.zeros(), _SAMPLE_TOLERANCE)
             self.point = rough.fit(Penalty(sample.l2, sample.l1), run.trial(0, 0)).point
             self._precondition = inverse_curvature(sample, self.point, self._diagonal(objective))
-        start = objective.zeros() if self.point is None else self.point
-        first = starting_state(objective.problem(), balanced(objective, start))
+        first = self._first_state(objective)
         most = _MOST_NEWTON_WEIGHTS_WITH_L1 if penalty.l1 else _MOST_NEWTON_WEIGHTS
-        by_newton = len(start) <= most and (penalty.l1 > 0 or objective.outputs > 1)
+        by_newton = len(first.point) <= most and (penalty.l1 > 0 or objective.outputs > 1)
         exact = by_newton or (objective.outputs == 1 and not self._diagonal(objective))
         tolerance = self._default_tolerance(exact) if self.tolerance is None else self.tolerance
         if by_newton:
@@ -95,10 +96,21 @@ class WarmSolver:
         patience = 1 if by_newton else 3
         found = follow(watch(steps), first, run, self.max_iterations, tolerance, patience)
         self.point = balanced(objective, found.point)
+        cost, gradient = objective.l2_term(found.point)
+        self._loss = None if penalty.l1 else (found.cost - cost, found.gradient - gradient)
         # Only on a long table does the curvature outlast a change of l2.
         if penalty.l1 or objective.data.count < _ROWS_PER_FEATURE_TO_REUSE * objective.data.width:
             self._precondition = None
         return replace(found, point=self.point)
+
+    def _first_state(self, objective: LinearObjective) -> State:
+        start = balanced(objective, objective.zeros() if self.point is None else self.point)
+        problem = objective.problem()
+        if loss := self._loss:
+            problem = replace(
+                problem, objective=lambda at: add_partials(loss, objective.l2_term(at))
+            )
+        return starting_state(problem, start)
 
     @property
     def work(self) -> float:
