@@ -20,7 +20,8 @@ def from_scores(scores: Matrix, positive: int) -> Matrix:
     """Probabilities from one column of log odds for `positive`, or from a score per class."""
     if scores.shape[1] > 1:
         return softmax(scores)
-    probabilities: Matrix = np.exp(-np.logaddexp(0.0, scores * _AGAINST[positive]))
+    with np.errstate(over="ignore"):  # infinite odds against give exactly 0
+        probabilities: Matrix = 1 / (1 + np.exp(scores * _AGAINST[positive]))
     return probabilities
 
 
