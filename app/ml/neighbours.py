@@ -74,7 +74,7 @@ class NeighbourIndex:
 
     @cached_property
     def _tree(self) -> Any:
-        return scipy.spatial.cKDTree(self.X, _LEAF_ROWS, balanced_tree=False, compact_nodes=False)
+        return _tree_of(self.X)
 
     @cached_property
     def _points(self) -> Points:
@@ -96,7 +96,10 @@ class NeighbourIndex:
         return compact
 
     def _search_tree(self, queries: Matrix, k: int) -> tuple[Integers, Matrix]:
-        distances, places = self._tree.query(queries, k + 1)
+        # Queries that are near each other go in turn, and find their leaves still in the cache.
+        order = _tree_of(queries).indices if len(queries) > _LEAF_ROWS else np.arange(len(queries))
+        back = np.argsort(order)
+        distances, places = (each[back] for each in self._tree.query(queries[order], k + 1))
         # The tree breaks ties as it likes, so a tie for the last place calls for a wider look.
         unsure = np.flatnonzero(~(distances[:, -2] < distances[:, -1] * (1 - _TIE)))
         found = _nobody(len(queries), k)
@@ -121,7 +124,13 @@ class NeighbourIndex:
             scaled.data *= -2.0
             lengths = _usable(self._points.own_overlaps * self._shrink)
             np.add(self._points.overlaps(scaled), lengths, out=bounds)
-        _sift(bounds, own, 0, rows_of(queries), self._rows, unit, *found)
+        exact = rows_of(queries), self._rows, unit
+        if length := bounds.shape[1] // k:
+            # The likeliest rows of k stretches cap the last place, so few others are measured.
+            likeliest = bounds[:, : k * length].reshape(-1, k, length).argmin(axis=2)
+            _measure(*exact, likeliest + np.arange(k) * length, *found)
+            found[1][:] = _usable(found[1][:, -1:]) * (1 + _TIE) + _UNDERFLOW
+        _sift(bounds, own, 0, *exact, *found)
         return found
 
     def _scan(self, queries: Matrix, k: int) -> tuple[Integers, Matrix]:
@@ -135,6 +144,10 @@ class NeighbourIndex:
             for start in range(0, len(stored), size):
                 _sift(compact @ stored[start : start + size].T, own, start, *exact, *found)
         return found
+
+
+def _tree_of(X: Matrix) -> Any:
+    return scipy.spatial.cKDTree(X, _LEAF_ROWS, balanced_tree=False, compact_nodes=False)
 
 
 def _nobody(count: int, k: int) -> tuple[Integers, Matrix]:
