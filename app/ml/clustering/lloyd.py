@@ -8,8 +8,9 @@ import numpy as np
 from app.arrays import Design, Matrix, Vector, dense
 from app.ml.caches import forget
 from app.ml.clustering.assignment import COST, COUNT, WEIGHT, Assignment, Targets, targets_of
-from app.ml.clustering.distances import central, distances_to, squared_lengths
+from app.ml.clustering.distances import central, distances_to
 from app.ml.data import Block, Data
+from app.ml.kernel import vector_kernel
 from app.ml.run import Run
 from app.ml.telling import largest
 from app.ml.variances import require_measurable
@@ -73,23 +74,34 @@ class _Clusters:
 
     def propose(self) -> tuple[Matrix, float]:
         """The next centroids, and the least that moving there takes off the cost."""
-        empty = self.sizes == 0
-        steps = self.tally[:, :COST] / np.where(empty, np.inf, self.sizes)[:, None]
-        proposal = self.targets.centroids + steps
-        gain = float(self.sizes @ squared_lengths(steps))
-        if empty.any():
+        proposal = self.targets.centroids.copy()
+        gain, empty = _move_to_means(self.tally, self.sizes, proposal)
+        if empty:
             # Empty clusters start again at the rows that are served worst.
-            found = list(self.data.map(_worst_served, self.key, self.targets, int(empty.sum())))
+            found = list(self.data.map(_worst_served, self.key, self.targets, empty))
             costs = np.concatenate([costs for costs, _ in found])
-            worst = _largest(costs, int(empty.sum()))
+            worst = _largest(costs, empty)
             rows = np.concatenate([dense(rows) for _, rows in found])
-            proposal[np.flatnonzero(empty)[: len(worst)]] = rows[worst]
+            proposal[np.flatnonzero(self.sizes == 0)[: len(worst)]] = rows[worst]
             gain += float(costs[worst].sum())
         return proposal, gain
 
     def forget(self) -> None:
         forget(self.data, self.key)
         self.largest_cost = 0.0
+
+
+@vector_kernel
+def _move_to_means(tally: Matrix, sizes: Vector, centroids: Matrix) -> tuple[float, int]:
+    """Return what that takes off the cost, and how many clusters are empty and so stay."""
+    gain, empty = 0.0, 0
+    for cluster in range(len(sizes)):
+        empty += sizes[cluster] == 0
+        for column in range(centroids.shape[1] if sizes[cluster] else 0):
+            step = tally[cluster, column] / sizes[cluster]
+            centroids[cluster, column] += step
+            gain += sizes[cluster] * step * step
+    return gain, empty
 
 
 def _largest(costs: Vector, count: int) -> list[int]:
