@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import scipy
 
-from app.arrays import Design, Mask, Matrix, Vector, dense
+from app.arrays import Array, Design, Mask, Matrix, Vector, dense
 from app.ml.calibration import calibration_folds, fit_offsets, fit_slope
 from app.ml.data import Block, Data
+from app.ml.kernel import kernel
 from app.ml.linear import LinearWeights
 from app.ml.pairwise import Points
 from app.ml.run import Run
@@ -211,13 +212,24 @@ def rows_for_weights(data: Data) -> Design:
 
 def _sparse_if_mostly_zero(block: Block) -> Any:
     X = dense(block.X)
-    filled = X != 0
-    if np.count_nonzero(filled) > _MOST_FILLED_FOR_SPARSE * X.size:
-        return None
-    # Several times faster than SciPy's own conversion.
-    cells = np.flatnonzero(filled).astype(np.int32)
-    starts = np.searchsorted(cells, np.arange(len(X) + 1) * X.shape[1]).astype(np.int32)
-    return scipy.sparse.csr_array((X.take(cells), cells % X.shape[1], starts), shape=X.shape)
+    room = int(_MOST_FILLED_FOR_SPARSE * X.size) + X.shape[1]
+    parts = np.empty(room), np.empty(room, np.int32), np.zeros(len(X) + 1, np.int32)
+    return scipy.sparse.csr_array(parts, shape=X.shape) if _compress(X, *parts) else None
+
+
+@kernel
+def _compress(X: Matrix, values: Vector, columns: Array, starts: Array) -> bool:
+    """Fill in a CSR matrix, several times faster than SciPy, unless a row might not fit."""
+    count = 0
+    for row in range(len(X)):
+        if count + X.shape[1] > len(values):
+            return False
+        for column in range(X.shape[1]):
+            # A zero is overwritten by the next cell, which costs less than a branch.
+            values[np.uint64(count)], columns[np.uint64(count)] = X[row, column], column
+            count += X[row, column] != 0
+        starts[row + 1] = count
+    return True
 
 
 def _advance(steps: Iterator[float]) -> float:
