@@ -11,7 +11,7 @@ from app.ml.kernel import vector_kernel
 from app.ml.ocr.backgrounds import Backgrounds
 from app.ml.ocr.chance import Chance
 from app.ml.ocr.fonts import FAR, GLYPH_CAPITAL
-from app.ml.ocr.strips import Track, at_columns, resample
+from app.ml.ocr.strips import Track, at_columns, resample, spread
 from app.ml.ocr.typesetting import Line
 
 _NOISE_SIDE = 256, 2048
@@ -44,9 +44,8 @@ class Camera:
             across = min(resolution * random.uniform(0.8, 1.25), 1.0)
             picture = _resized(picture, round(rows * resolution), round(columns * across))
         contrast = 230 * random.uniform(0.35, 1) ** 2
-        picture *= np.linspace(
-            *(contrast * random.uniform(0.6, 1) for _ in range(2)), len(picture.T)
-        )
+        lights = contrast * random.uniform(0.6, 1), contrast * random.uniform(0.6, 1)
+        picture *= spread(*lights, picture.shape[1])
         picture += random.uniform(0, 240 - contrast)
         picture += self._noise(picture.shape, random) * (
             0.5 + contrast * 0.1 * random.random() ** 3

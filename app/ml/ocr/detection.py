@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 from PIL import Image
 
-from app.arrays import Array, Integers, Matrix32, Vector
+from app.arrays import Array, Integers, Matrix32
 from app.ml.ocr.chance import Chance
 from app.ml.ocr.features import BAND_PITCH, DIRECTIONS, NOISE_FLOOR, pool, running_sums
 from app.ml.ocr.fonts import GLYPH_CAPITAL
@@ -64,7 +64,7 @@ def detect(network: Network, image: Array) -> tuple[list[Region], Matrix32]:
     regions = [region for level in levels for region in _merge_hits(level, image.shape)]
     size = max(pictures[0].width // 4, 1), max(pictures[0].height // 4, 1)
     maps = [Image.fromarray(level.heat).resize(size, Image.Resampling.NEAREST) for level in levels]
-    return _distinct(regions), np.max(maps, axis=0)
+    return _distinct(regions), np.max([np.asarray(each) for each in maps], axis=0)
 
 
 def shared_area(one: Box, other: Box) -> int:
@@ -120,7 +120,7 @@ def _contrast(sums: Matrix32, x: Integers) -> Array:
     return contrast
 
 
-def _features(sums: Matrix32, x: Vector, tops: Integers) -> Matrix32:
+def _features(sums: Matrix32, x: Array, tops: Integers) -> Matrix32:
     X = np.empty((len(x), INPUTS), np.float32)
     pool(sums, x[:, None] + _EDGES, tops, _BANDS, 3 * NOISE_FLOOR, X)
     return X
@@ -145,10 +145,11 @@ def _merge_hits(level: _Level, shape: tuple[int, ...]) -> list[Region]:
     return regions
 
 
-def _region(x: Vector, y: Vector, heat: Array, scale: float, shape: tuple[int, ...]) -> Region:
+def _region(x: Array, y: Array, heat: Array, scale: float, shape: tuple[int, ...]) -> Region:
     capital, weight = CAPITAL * scale, float(heat.sum())
-    middle_x, middle_y = heat @ x / weight, heat @ y / weight
-    slope = (heat * (x - middle_x)) @ (y - middle_y) / (heat @ (x - middle_x) ** 2 + 4 * capital**2)
+    middle_x, middle_y = float(heat @ x) / weight, float(heat @ y) / weight
+    across = x - middle_x
+    slope = float((heat * across) @ (y - middle_y) / (heat @ across**2 + 4 * capital**2))
     left, right = max(x.min() - 1.6 * capital, 0), min(x.max() + 1.6 * capital, shape[1])
     middle = middle_y + slope * ((left + right) / 2 - middle_x)
     half = 0.7 * capital + abs(slope) * (right - left) / 2

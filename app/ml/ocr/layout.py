@@ -37,7 +37,11 @@ class Reading:
 
 def joined(words: list[Word], box: Box, left: int, top: int) -> Word:
     """As one word, given where the crop that they were read from starts."""
-    characters = [(x + left, y + top, *size) for word in words for x, y, *size in word.characters]
+    characters = [
+        (x + left, y + top, width, height)
+        for word in words
+        for x, y, width, height in word.characters
+    ]
     confidence = min((word.confidence for word in words), default=0.0)
     return Word("".join(word.text for word in words), box, confidence, 0, characters)
 

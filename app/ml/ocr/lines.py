@@ -137,8 +137,8 @@ class LineReader:
         if listed is None:
             return path
         listed[:, 0] = inside[listed[:, 0]]
-        same = np.array_equal(*(self.spelling.folded[each[:, 1]] for each in (listed, path)))
-        return path if same else listed
+        folded = self.spelling.folded
+        return path if np.array_equal(folded[listed[:, 1]], folded[path[:, 1]]) else listed
 
     def _spelled(self, look: Look, path: Integers) -> tuple[str, float]:
         """The text, and the geometric mean of its characters' probabilities."""

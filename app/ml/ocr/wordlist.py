@@ -26,7 +26,8 @@ class Spelling:
         return () if -1 in codes or len(codes) > LONGEST_WORD else codes
 
     def in_any_case(self, scores: Matrix) -> Matrix:
-        return np.log(np.exp(scores) @ self.alike)
+        either: Matrix = np.log(np.exp(scores) @ self.alike)
+        return either
 
 
 class WordList:
