@@ -59,7 +59,7 @@ def _submit(store: Store, body: JobRequest, key: RequestKey | None) -> str:
     except NotFound as error:
         # The path is right; it is the body that is at fault.
         raise InvalidInput(error.detail) from error
-    except Damaged:
+    except (Damaged, FileNotFoundError):
         with store.database.read() as connection:
             inputs.confirm(connection)  # It is no damage if a file has just been deleted.
         raise

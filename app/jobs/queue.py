@@ -12,6 +12,7 @@ from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, sel
 
 from app.errors import NotFound, Overloaded, Unavailable, problem
 from app.storage.encoding import new_id, timestamp
+from app.storage.reserve import deleting
 from app.storage.schema import jobs
 from app.storage.store import UNFINISHED, Store
 from app.web.caller import caller
@@ -69,7 +70,7 @@ def describe(row: Row[Any]) -> dict[str, Any]:
 
 def cancel(store: Store, job_id: str) -> None:
     """It counts as cancelled at once; the runner then stops whatever works on it."""
-    with store.database.write() as connection:
+    with deleting(store) as connection:
         unfinished = (jobs.c.id == job_id) & jobs.c.status.in_(UNFINISHED)
         _end(connection, unfinished, "cancelled")
     store.job_changes.send()
