@@ -28,7 +28,7 @@ class Settings(BaseSettings):
     )
     dask_scheduler: str = Field("", description="Address of a Dask scheduler to train on.")
     allowed_hosts: str = Field(
-        "", description="Comma-separated `Host` names to answer to. An outside name makes keys required."
+        "", description="Comma-separated `Host` names. An outside name makes keys required."
     )
     cors_origins: str = Field(
         "", description="Comma-separated origins whose pages may call the service."

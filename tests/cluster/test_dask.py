@@ -5,7 +5,7 @@ import socket
 import socketserver
 import threading
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from types import SimpleNamespace
 
 import numpy as np
@@ -234,3 +234,13 @@ def test_a_cluster_that_cannot_work_fails_a_job_that_needs_it(monkeypatch, fault
         name, notes = placed(address, "auto")
     assert name == "local"
     assert fault in notes
+
+
+def test_losing_the_scheduler_fails_a_fit_and_does_not_hang_it(monkeypatch):
+    monkeypatch.setattr(connection, "_CONNECT_SECONDS", 2)
+    with Dask(workers=1) as own, closing(connection.Connection(own.address, lambda: None)) as link:
+        workers = link.awaited_workers()
+        task = link.submit(next(iter(workers)), time.sleep, 600)
+        kill(own.process)
+        with pytest.raises(Unavailable, match="scheduler was lost"):
+            link.results([task], set(workers))

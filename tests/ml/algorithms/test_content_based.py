@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from tests.support.ratings import clicks, genre_of, listed, taste_groups
-from tests.support.service import fresh_name, refusal
+from tests.support.service import fresh_name, ok, refusal
 
 UNRATED = [60, 61, 62]
 WORDS = {
@@ -99,3 +99,19 @@ def test_features_that_never_differ_are_refused(api):
     error = api.job("train", **request(api, films().assign(genre="drama")))["error"]
     assert error["status"] == 422
     assert "no column that tells items apart" in error["detail"]
+
+
+def test_a_model_names_its_item_features_by_id(api):
+    asked = request(api, films())
+    items = ok(api.get(f"/v1/datasets/{asked['algorithm']['item_features']}"))
+    api.result("train", **asked)
+    pinned = ok(api.get(f"/v1/models/{asked['model']}"))["training_request"]
+    assert pinned["algorithm"]["item_features"] == items["id"]
+
+
+def test_a_search_cannot_vary_the_item_features(api):
+    asked = request(api, films())
+    grid = {"algorithm.item_features": [asked["algorithm"]["item_features"], "others"]}
+    own, other = api.result("search", grid=grid, **asked)["trials"]
+    assert (own["status"], other["status"]) == ("succeeded", "failed")
+    assert "cannot vary a dataset" in other["error"]
