@@ -18,12 +18,14 @@ import psutil
 
 from tests.support.faults import is_gone, loose_files
 from tests.support.service import Service
+from tests.support.tables import houses
 from tests.support.traffic import STREAMS, Traffic
 
 _MEGABYTE = 2**20
 _ALGORITHMS = ["linear_regression", "decision_tree", "knn", "gradient_boosting"]
 # The load fills these early, so that any later growth is a leak.
 _BOUNDS = {"idempotency_keys": 5000, "finished_jobs_kept": 200, "model_cache_bytes": 8 * _MEGABYTE}
+_ROWS = 5000
 _MOST_GROWTH = 0.05
 _LEAST_MINUTES_TO_JUDGE = 8
 
@@ -78,7 +80,10 @@ def soak(folder, minutes):
         service = Service(folder / "data", workers=2, log=log, **settings)
         service.start()
     try:
-        with Traffic(service, pause=0.002, rows=5000, algorithms=_ALGORITHMS) as traffic:
+        # On a new install, compiling these could pass for a stall.
+        for name in _ALGORITHMS:
+            service.api.train(houses(_ROWS), target="price", algorithm=name)
+        with Traffic(service, pause=0.002, rows=_ROWS, algorithms=_ALGORITHMS) as traffic:
             by_minute = watch(service, traffic, minutes)
     finally:
         service.kill()
