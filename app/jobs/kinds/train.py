@@ -38,9 +38,9 @@ class TrainRequest(Recipe, JobRequest):
         description="Where to train. `auto` uses a cluster, if there is one, for large jobs.",
     )
 
-    def pose(self, inputs: Inputs, run: Run) -> Problem:
+    def pose(self, inputs: Inputs, run: Run, warn: bool = True) -> Problem:
         source = inputs.dataset(self.dataset)
-        problem = Problem.pose(self, source, inputs.dataset, run).with_useful_features(run)
+        problem = Problem.pose(self, source, inputs.dataset, run).with_useful_features(run, warn)
         if self.compute == "cluster" and leaves_solver_open(problem.params):
             run.note('On a cluster the network\'s solver is "lbfgs".')
             return problem.varied({"algorithm.solver": "lbfgs"})
@@ -58,7 +58,7 @@ class TrainRequest(Recipe, JobRequest):
     def checked_problem(self, inputs: Inputs, run: Run) -> Problem:
         if self.compute == "cluster":
             check_cluster(inputs.store.settings)
-        problem = self.pose(inputs, run)
+        problem = self.pose(inputs, run, warn=False)  # nobody reads a check's notes
         check_validation(problem, run)
         return problem
 

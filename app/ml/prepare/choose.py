@@ -44,10 +44,12 @@ def choose_features(
     target: Target,
     run: Run,
     needed: Collection[str] = (),
+    warn: bool = True,
 ) -> list[str]:
     """The columns that can teach something.
 
-    Those that the user listed are all kept, and so are those `needed` by a formula.
+    Those that the user listed are all kept, and so are those `needed` by a formula. `warn`
+    also looks for columns that give the target away, which takes longer than all the rest.
     """
     table, candidates = view.glimpse(), view.schema.names
     y = labels.glimpse().values(labels.schema.names[0]) if labels else None
@@ -72,7 +74,7 @@ def choose_features(
         names = [name for name in candidates if flaws[name] == flaw]
         run.note(_flaw_note(names, flaw, requested))
     kept = [name for name in candidates if not flaws[name]]
-    if y is not None and target.task != "anomaly":
+    if warn and y is not None and target.task != "anomaly":
         _note_giveaways(table, kept, y, target, sample, run)
     return candidates if requested else kept
 

@@ -135,7 +135,7 @@ class Problem:
         variant.check()
         return variant.on(self.compute)
 
-    def with_useful_features(self, run: Run) -> Self:
+    def with_useful_features(self, run: Run, warn: bool = True) -> Self:
         """Leaves out identifiers and the like, which takes a pass over the table."""
         if self.params.needs().ids:
             return self
@@ -145,7 +145,7 @@ class Problem:
             # To a string kernel, a column of all-different sequences is no identifier.
             needed += [each.name for each in schema.columns if each.type in ("text", "category")]
         features, labels, _ = self.examples.reading
-        names = choose_features(features, requested, labels, self.target, run, needed)
+        names = choose_features(features, requested, labels, self.target, run, needed, warn)
         if not names:
             raise InvalidInput(
                 f'Every feature of dataset "{self.source.name}" is constant or empty, so there is '
