@@ -83,7 +83,7 @@ def accumulate(
 @kernel
 def _add_abreast(
     cells: Vector,
-    stride: int,
+    stride: np.uint64,
     codes: Array,
     inputs: Array,
     offsets: Array,
