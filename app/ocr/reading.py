@@ -1,7 +1,6 @@
 """From a request that carries an image to what a reader makes of it."""
 
 import asyncio
-import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from app.files.images import decode
 from app.ml.ocr.layout import Reading
 from app.ml.ocr.reader import Reader
 from app.ml.stored import load
+from app.ml.threads import CORES
 from app.models.readers import require_reader
 from app.models.references import Version
 from app.ocr.answers import read
@@ -20,7 +20,7 @@ from app.serving.cache import model_cache
 from app.web.rows import only_file
 
 # This bounds the memory of decoded images, and those that wait use none of the requests' threads.
-_READING = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="reading")
+_READING = ThreadPoolExecutor(CORES, thread_name_prefix="reading")
 
 
 class ReadOptions(BaseModel):

@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
+from time import monotonic
 from typing import Any, ClassVar
 
 from pydantic import Field, field_validator
@@ -24,6 +25,7 @@ from app.models.references import ModelName
 MOST_BACKGROUNDS = 500
 
 _MOST_FILES = 50
+_LEAST_SECONDS = 1
 _BACKGROUND_SIZE = (800, 800)
 _WORD_SIZE = (1024, 64)
 _WORD_MARGIN = 0.15  # of its height
@@ -54,7 +56,7 @@ class OcrRequest(JobRequest):
     labelled: list[str] = Field(
         [], max_length=_MOST_FILES, description="Files: zips of labelled images to mix in."
     )
-    seconds: float = Field(120, ge=1, description="The time to train for.")
+    seconds: float = Field(120, ge=_LEAST_SECONDS, description="The time to train for.")
     rounds: int | None = Field(
         None,
         ge=1,
@@ -84,13 +86,13 @@ class OcrRequest(JobRequest):
         self._lettering(inputs).check()
 
     def run(self, inputs: Inputs, run: Run) -> Commit:
-        run = replace(run, seed=self.seed)
+        run, started = replace(run, seed=self.seed), monotonic()
         material = replace(
             self._lettering(inputs),
             backgrounds=list(self._backgrounds(inputs, run)),
             labelled=list(self._labelled_words(inputs, run)),
         )
-        reader = train(material, self.seconds, run, self.rounds)
+        reader = train(material, self._seconds_left(started, run), run, self.rounds)
         summary, content = reader.summary(), models.stage(inputs.store, dump(reader))
         document = self._document(reader, summary, inputs) | {"notes": run.notes}
 
@@ -102,6 +104,16 @@ class OcrRequest(JobRequest):
             return named | {"metrics": document["metrics"], "notes": notes}
 
         return commit
+
+    def _seconds_left(self, started: float, run: Run) -> float:
+        """Decoding hundreds of large photos is part of the budget."""
+        spent = monotonic() - started
+        if spent > max(self.seconds / 2, _LEAST_SECONDS) and not self.rounds:
+            run.note(
+                f'Opening the files took {spent:.0f} of the {self.seconds:g} "seconds". '
+                "Give more, or smaller photos."
+            )
+        return max(self.seconds - spent, _LEAST_SECONDS)
 
     def _lettering(self, inputs: Inputs) -> Material:
         """All but the images."""
