@@ -1,4 +1,4 @@
-"""A 6 GB CSV is uploaded and trained on under the default settings. The time is the job's."""
+"""A 6 GB CSV is uploaded and trained on under the default settings. The time is both jobs'."""
 
 import tempfile
 from contextlib import contextmanager
@@ -38,7 +38,7 @@ def largest_process(service):
     return max(int(status.split("VmHWM:")[1].split()[0]) for status in statuses) / 1024
 
 
-def case(columns, algorithm, target):
+def case(columns):
     @contextmanager
     def start(_):
         with tempfile.TemporaryFile() as file, servers.fitserve() as service:
@@ -51,17 +51,18 @@ def case(columns, algorithm, target):
     def train(held):
         service, dataset, _ = held
         features = [each["name"] for each in dataset["columns"] if each["name"] != "y"]
-        request = {"algorithm": algorithm, "target": target, "features": features}
-        job = service.api.job("train", dataset=dataset["id"], model="m", **request)
-        while job["status"] == "running":
-            job = ok(service.api.get(f"/v1/jobs/{job['id']}?wait=300"))
-        assert job["status"] == "succeeded", job["error"]
+        for algorithm, target in (("logistic_regression", "y"), ("kmeans", None)):
+            request = {"algorithm": algorithm, "target": target, "features": features}
+            job = service.api.job("train", dataset=dataset["id"], model="m", **request)
+            while job["status"] == "running":
+                job = ok(service.api.get(f"/v1/jobs/{job['id']}?wait=300"))
+            assert job["status"] == "succeeded", job["error"]
 
     contender = Contender(
         train, lambda _, held: max(largest_process(held[0]), held[2]), start=start, runs=1
     )
     return Case(
-        f"6 GB of {columns} columns, {algorithm}",
+        f"6 GB of {columns} columns, logistic regression and k-means",
         lambda: None,
         "MB in the largest process",
         {OURS: contender},
@@ -69,8 +70,4 @@ def case(columns, algorithm, target):
     )
 
 
-CASES = [
-    case(columns, algorithm, target)
-    for columns in (50, 16)
-    for algorithm, target in (("logistic_regression", "y"), ("kmeans", None))
-]
+CASES = [case(50), case(16)]
