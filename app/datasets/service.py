@@ -6,19 +6,21 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from sqlalchemy import Connection, Row, delete, insert, select
+from sqlalchemy import Connection, Row, insert
 
-from app.errors import NotFound, did_you_mean
-from app.storage.encoding import new_id, timestamp
-from app.storage.reserve import deleting
+from app.datasets.named import NamedUploads
+from app.storage.encoding import new_id
 from app.storage.schema import datasets
-from app.storage.store import Store, refuse_if_in_use
+from app.storage.store import Store
 from app.storage.sweep import unless_deleted
 from app.tables.profile import Profile
 from app.tables.stored import StoredTable, open_table
 from app.tables.table import Table
 from app.tables.writing import with_shared_levels, write_table
 from app.web.caller import caller
+
+_UPLOADS = NamedUploads(datasets, "dataset")
+find, describe, remove = _UPLOADS.find, _UPLOADS.describe, _UPLOADS.remove
 
 
 @dataclass(frozen=True)
@@ -44,26 +46,6 @@ def stage(
     return StagedDataset(blob, document | {"columns": profile.columns()})
 
 
-def find(connection: Connection, reference: str) -> Row[Any]:
-    """By id, or else the newest of that name."""
-    name = caller.get().dataset_name(reference)
-    query = (
-        select(datasets)
-        .where((datasets.c.id == reference) | (datasets.c.name == name))
-        .order_by((datasets.c.id == reference).desc(), datasets.c.position.desc())
-    )
-    if (row := connection.execute(query.limit(1)).first()) and caller.get().sees_dataset(row.name):
-        return row
-    names = filter(
-        caller.get().sees_dataset, connection.scalars(select(datasets.c.name).distinct())
-    )
-    raise NotFound(f'No dataset "{reference[:200]}". {did_you_mean(reference, names)}')
-
-
-def describe(row: Row[Any]) -> dict[str, Any]:
-    return {"id": row.id, "name": row.name, "created_at": timestamp(row.created_at), **row.document}
-
-
 def load(store: Store, reference: str) -> tuple[Row[Any], Table]:
     with store.database.read() as connection:
         row = find(connection, reference)
@@ -83,11 +65,3 @@ def open_stored(store: Store, reference: str) -> tuple[Row[Any], StoredTable]:
             return ranges(start, stop)
 
     return row, StoredTable(read_range)
-
-
-def remove(store: Store, reference: str) -> None:
-    with deleting(store) as connection:
-        row = find(connection, reference)
-        refuse_if_in_use(connection, [row.id], f'dataset "{row.name}"')
-        connection.execute(delete(datasets).where(datasets.c.id == row.id))
-    store.blobs.delete(row.blob)

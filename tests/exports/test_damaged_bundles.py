@@ -16,6 +16,7 @@ from app.ml.model import load_model
 from app.ml.online.blueprint import Blueprint
 from app.ml.online.state import Delta
 from app.ml.stored import dump, load
+from tests.support.images import zipped
 from tests.support.live import Live, offers
 from tests.support.service import fresh_name, ok, refusal
 from tests.support.tables import houses
@@ -53,14 +54,6 @@ def setting(where, value):
         return array
 
     return change
-
-
-def zipped(members, method=zipfile.ZIP_DEFLATED):
-    file = io.BytesIO()
-    with zipfile.ZipFile(file, "w", method) as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return file.getvalue()
 
 
 def members_of(content):
