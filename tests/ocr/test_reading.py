@@ -68,6 +68,15 @@ def test_words_come_in_reading_order_with_boxes_in_the_upright_image(api, reader
     assert matches(true, [word["box"] for word in found["words"]]) == {0: 0, 1: 1, 2: 2}
 
 
+@pytest.mark.parametrize("degrees", [-4, 4])
+def test_a_short_line_is_found_beside_long_tilted_ones(api, reader, degrees):
+    lines = ["40962 58203 73946 20857 36490", "8642", "92730 46085 23579 80264 59382"]
+    page = Image.new("L", (1100, 400), 255)
+    ImageDraw.Draw(page).text((60, 110), "\n".join(lines), 0, FACE, spacing=24)
+    tilted = page.rotate(degrees, Image.Resampling.BICUBIC, fillcolor=255)
+    assert read(api, reader, encoded(tilted))["text"].splitlines() == lines
+
+
 def test_photographed_strings_are_read_as_crops(api, reader):
     taken = close_ups(FONT, number, 20, seed=901)
     right = [read(api, reader, each, crop=True)["text"] == label["text"] for each, label in taken]

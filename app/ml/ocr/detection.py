@@ -35,6 +35,7 @@ _CHUNK = 512
 _HIT = 0.5
 # Hits count by this power of their probability, and a region needs this many.
 _STRICTNESS, _LEAST_HITS = 4, 1.5
+_HALF_HEIGHT = 0.7  # of a level region, in capitals
 _MOST_SHARED = 0.6
 _MOST_REGIONS = 300
 
@@ -152,7 +153,7 @@ def _region(x: Array, y: Array, heat: Array, scale: float, shape: tuple[int, ...
     slope = float((heat * across) @ (y - middle_y) / (heat @ across**2 + 4 * capital**2))
     left, right = max(x.min() - 1.6 * capital, 0), min(x.max() + 1.6 * capital, shape[1])
     middle = middle_y + slope * ((left + right) / 2 - middle_x)
-    half = 0.7 * capital + abs(slope) * (right - left) / 2
+    half = _HALF_HEIGHT * capital + abs(slope) * (right - left) / 2
     top, bottom = max(middle - half, 0), min(middle + half, shape[0])
     box = int(left), int(top), math.ceil(right) - int(left), math.ceil(bottom) - int(top)
     track = level_track(left - 0.5, right - 0.5, middle - 0.5, 1.6 * capital / BOX_HEIGHT, slope)
@@ -169,9 +170,16 @@ def _distinct(regions: list[Region]) -> list[Region]:
 
 
 def _repeats(region: Region, other: Region) -> bool:
-    (_, _, width, height), ratio = region.box, other.scale / region.scale
-    area = width * min(height, other.box[3]) * min(ratio, 1.0) ** 0.5
-    return 0.45 < ratio < 2.2 and shared_area(region.box, other.box) > _MOST_SHARED * area
+    """Heights are compared where both run, since a sloping line's box takes in its neighbours."""
+    ratio = other.scale / region.scale
+    if not (0.45 < ratio < 2.2 and shared_area(region.box, other.box)):
+        return False
+    left = max(region.box[0], other.box[0])
+    right = min(region.box[0] + region.box[2], other.box[0] + other.box[2])
+    ours, theirs = (np.interp((left + right) / 2, *each.track.T[:2]) for each in (region, other))
+    apart = float(abs(ours - theirs)) / (2 * _HALF_HEIGHT * CAPITAL * region.scale)
+    shared = min(((1 + ratio) / 2 - apart) / min(ratio, 1.0), 1.0) * (right - left) / region.box[2]
+    return bool(shared > _MOST_SHARED * min(ratio, 1.0) ** 0.5)
 
 
 def samples(

@@ -51,14 +51,13 @@ def in_reading_order(lines: list[list[Word]]) -> list[Word]:
     rows: list[list[Word]] = []
     runs = _without_repeats([_believable(line) for line in lines])
     for run in sorted(runs, key=lambda run: run[0].box[0]):
-        row = next(
-            (row for row in rows if _continues(row[-1].characters[-1], run[0].characters[0])), None
-        )
+        row = next((row for row in rows if _continues(row, run[0].characters[0])), None)
         if row is None:
             rows.append(run)
         else:
             row += run
-    rows.sort(key=lambda row: _middle(enclosing([word.box for word in row])))
+    slope = _slope(runs)
+    rows.sort(key=lambda row: _level(enclosing([word.box for word in row]), slope))
     return [
         replace(word, line=number)
         for number, row in enumerate(rows)
@@ -95,9 +94,21 @@ def _overlap(one: Box, other: Box) -> bool:
     return shared_area(one, other) > _MOST_SHARED * min(one[2] * one[3], other[2] * other[3])
 
 
-def _middle(box: Box) -> float:
-    return box[1] + box[3] / 2
+def _slope(runs: list[list[Word]]) -> float:
+    """The tilt of the page, by least squares, so that long lines count most."""
+    ends = [(run[0].characters[0], run[-1].characters[-1]) for run in runs]
+    steps = [(last[0] - first[0], last[1] - first[1]) for first, last in ends]
+    return sum(x * y for x, y in steps) / max(sum(x * x for x, _ in steps), 1)
 
 
-def _continues(last: Box, first: Box) -> bool:
-    return abs(_middle(last) - _middle(first)) < min(last[3], first[3]) / 2
+def _level(box: Box, slope: float = 0.0) -> float:
+    """Where a line through its middle meets the image's left side."""
+    x, y, width, height = box
+    return y + height / 2 - slope * (x + width / 2)
+
+
+def _continues(row: list[Word], first: Box) -> bool:
+    """By the row's nearest character: its far end may be level with another line."""
+    boxes = (box for word in row for box in word.characters)
+    nearest = min(boxes, key=lambda box: abs(box[0] - first[0]))
+    return abs(_level(nearest) - _level(first)) < min(nearest[3], first[3]) / 2

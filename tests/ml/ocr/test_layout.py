@@ -1,3 +1,5 @@
+import pytest
+
 from app.ml.ocr.layout import Reading, Word, in_reading_order
 
 
@@ -29,3 +31,16 @@ def test_a_place_that_was_read_twice_keeps_the_better_reading():
 def test_a_doubtful_short_word_needs_a_neighbour_and_railings_are_no_word():
     assert text_of([word("a", 0, 0, 0.9)], [word("IIlI", 0, 50)]) == ""
     assert text_of([word("a", 0, 0, 0.9), word("sign", 20, 0)]) == "a sign"
+
+
+@pytest.mark.parametrize("slope", [-0.12, -0.05, 0.05, 0.12])
+def test_the_lines_of_a_tilted_page_stay_apart_and_in_order(slope):
+    rows = ["one", "two " * 14 + "ends", "three", "four " * 6 + "ends", "five"]
+    lines = [
+        [
+            word(text, 60 * place, round(100 + 30 * row + slope * 60 * place))
+            for place, text in enumerate(texts.split())
+        ]
+        for row, texts in enumerate(rows)
+    ]
+    assert text_of(*reversed(lines)).splitlines() == rows
