@@ -28,7 +28,7 @@ _CLEAR_POLARITY = 0.6
 _SECOND_LOOK = np.array([[-1.5, 0.18, 0.0, 0.08]])
 # Among this many gaps, a space must also stand out from the usual one.
 _MANY_GAPS, _STANDING_OUT = 4, 2.5
-_NEVER = -1e3
+_NEVER = -500.0  # yet its exponential is not 0
 
 
 class Look(NamedTuple):

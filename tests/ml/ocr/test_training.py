@@ -86,3 +86,9 @@ def test_a_reader_from_outside_is_sound_only_if_its_arrays_fit(tiny):
     ]
     assert tiny.sound()
     assert not any(replace(tiny, **change).sound() for change in changes)
+
+
+def test_true_character_boxes_are_read_with_a_word_list(tiny):
+    content, label = close_ups(FONT, lambda random: "2048", 1, 911)[0]
+    listed = replace(tiny, words=["2048", "731"])
+    assert listed.read_characters(decode(content), label["char_boxes_xywh"]).text == "2048"
