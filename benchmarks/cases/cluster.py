@@ -19,6 +19,7 @@ from benchmarks.harness import OURS, Case, Contender, as_returned, scaled
 from benchmarks.tables import arrow, customers
 from tests.support.service import Service
 
+LONG = True
 ONE_WORKER = "fitserve, one worker"
 ROWS, COLUMNS, CLUSTERS = 2_000_000, 50, 16
 _PASSES = 40

@@ -123,6 +123,6 @@ def test_an_import_adds_one_version_for_each_key(api):
 
 def test_without_the_onnx_extra_the_refusal_names_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(FitserveError, match=r"fitserve\[onnx\]") as refused:
+    with pytest.raises(FitserveError, match=r"pip install .*\[onnx\]") as refused:
         service.onnx_of(store=None, version=None)
     assert refused.value.status == 501
