@@ -1,7 +1,7 @@
 """Text readers beside Tesseract. Each contender is timed from image files to their words.
 
 Readers are trained once, through the API, from fonts alone. Tesseract gets whichever of its
-settings does best on the very images that are scored, and may get spaces wrong.
+settings does best on the images that are scored, or on the first of them, and may get spaces wrong.
 """
 
 import json
@@ -25,10 +25,11 @@ from tests.support.images import upload_file
 from tests.support.service import ok
 
 LONG = True
-GENERAL_SECONDS = 570  # so that the whole job ends within ten minutes
-ONE_FONT_SECONDS = 60
+GENERAL_SECONDS = 300
+ONE_FONT_SECONDS = 40
 TRIAL_SECONDS, TRIAL_IMAGES = 4, 3
-STRINGS = 500
+STRINGS = 200
+STRINGS_TO_CHOOSE_BY = 40  # every setting on all of them would take Tesseract many minutes
 SEED = 7_000  # readers are developed against seeds under 1,000
 
 HTTP = "fitserve over HTTP"
@@ -41,6 +42,7 @@ class Exam(NamedTuple):
     photographs: list[Photograph]
     alphabet: str
     ignored: tuple[str, ...]
+    to_choose_by: int | None = None
 
     @property
     def crop(self):
@@ -68,7 +70,8 @@ def general_reader():
 def one_font(load_font, alphabet, make_text):
     font, count = load_font(), TRIAL_IMAGES if is_trial() else STRINGS
     bundle = trained(ONE_FONT_SECONDS, font, alphabet=alphabet)
-    return Exam(bundle, photographs.close_ups(font, make_text, count, SEED), alphabet, ())
+    strings = photographs.close_ups(font, make_text, count, SEED)
+    return Exam(bundle, strings, alphabet, (), STRINGS_TO_CHOOSE_BY)
 
 
 def real(labels_file):
@@ -118,7 +121,8 @@ def tuned_tesseract(thorough, exam):
         partial(engine.read, settings=tesseract.Settings(*settings))
         for settings in product(modes, ("", exam.alphabet), polarities)
     ]
-    best = max(readers, key=lambda read: share_right(read_all((exam, read)), (exam, read)))
+    tried = exam._replace(photographs=exam.photographs[: exam.to_choose_by])
+    best = max(readers, key=lambda read: share_right(read_all((tried, read)), (tried, read)))
     print(best.keywords["settings"], file=sys.stderr)
     yield exam, best
 
