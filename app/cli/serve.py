@@ -40,7 +40,7 @@ def run_service() -> None:
             access_log=False,
             proxy_headers=False,
             server_header=False,
-            http="app.web.protocol:BoundedHeaders",
+            http="app.web.protocol:HttpProtocol",
             ws="none",
         )
 
