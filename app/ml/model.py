@@ -1,5 +1,6 @@
 """A trained model whole: how to read rows, prepare them, predict, and word the answer."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, Protocol, TypeVar
@@ -13,8 +14,9 @@ from app.ml.estimator import Estimator, Prediction
 from app.ml.legend import Legend, Target
 from app.ml.prepare.plan import Plan
 from app.ml.registry import ALGORITHMS
-from app.ml.stored import Stored, load
+from app.ml.stored import Bytes, Stored, load
 from app.ml.threads import parallel
+from app.tables.combine import stacked
 from app.tables.rows import from_rows
 from app.tables.table import Column, Label, Schema, Table
 
@@ -83,6 +85,9 @@ class FittedModel(Stored, Generic[E]):
         answer["notes"] = [*table.notes, *unseen_notes(table.unseen)]
         return answer
 
+    def answer_together(self, tables: Sequence[Table]) -> dict[str, Any]:
+        return self.answer(stacked(tables))
+
     def labels(self, prediction: Prediction) -> Array | list[Any]:
         if self.target.task != "classification":
             return prediction.values
@@ -132,7 +137,7 @@ class FittedModel(Stored, Generic[E]):
         return [value for value, used in zip(row, self.offered.tolist(), strict=True) if used]
 
 
-def load_model(algorithm: str, content: bytes) -> FittedModel[Any]:
+def load_model(algorithm: str, content: Bytes) -> FittedModel[Any]:
     estimator: Any = ALGORITHMS[algorithm].estimator
     return load(FittedModel[estimator], content)
 

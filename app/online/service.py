@@ -21,6 +21,7 @@ from app.online.groups import Door, Groups
 from app.online.journal import Replica, Replicas
 from app.online.receipts import Answer
 from app.online.upkeep import keep_up
+from app.serving.passes import SharedPasses
 from app.storage.store import Store
 from app.web.idempotency import RequestKey
 from app.web.rows import RowsBody
@@ -42,7 +43,7 @@ class Online:
         self._door = Door(store.settings.max_waiting_updates)
         self._learning = Groups(self._feed.commit)
         self._labelling = Groups(self._feed.commit)
-        self._passes = answers.SharedPasses()
+        self._passes = SharedPasses(answers.answer_together)
         self._keeping = Groups(partial(pending.keep, store))
 
     @contextmanager
@@ -85,7 +86,9 @@ class Online:
         replica = await self.replica(version)
         if body.quick and not explain and replica.model.learner.predicts_quickly:
             match body.rows:
-                case [dict(row)] if shared := await self._passes.join(replica, row):
+                case [dict(row)] if shared := await self._passes.join(
+                    (replica, frozenset(row)), row
+                ):
                     return shared
             return answers.answer(replica, body, explain)
         return await run_in_threadpool(answers.answer, replica, body, explain)

@@ -9,14 +9,16 @@ from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 
 from app.ml.model import FittedModel, load_model
+from app.ml.stored import Bytes
 from app.models.readers import refuse_reader
 from app.models.references import Version, resolve
 from app.models.service import read_content
+from app.serving.passes import SharedPasses
 from app.storage.store import Store
 from app.web.turns import OncePerTurn
 
 Model = TypeVar("Model")
-_Opener = Callable[[Version, bytes], Any]
+_Opener = Callable[[Version, Bytes], Any]
 
 # Names and labels take more room as Python objects than as stored bytes.
 _BYTES_PER_MODEL = 50_000
@@ -30,6 +32,7 @@ class ModelCache:
         self._held: OrderedDict[str, tuple[Any, int]] = OrderedDict()
         self._loading: dict[str, asyncio.Task[Any]] = {}
         self._resolved = OncePerTurn[str, Version](lambda name: resolve(store.database.raw(), name))
+        self.passes = SharedPasses(FittedModel[Any].answer_together)
 
     def resolve(self, reference: str) -> Version:
         return self._resolved[reference]
@@ -39,7 +42,7 @@ class ModelCache:
         return self.opened(version, _rehearsed)
 
     async def opened(
-        self, version: Version, open_model: Callable[[Version, bytes], Model]
+        self, version: Version, open_model: Callable[[Version, Bytes], Model]
     ) -> Model:
         """`open_model` runs off the event loop, once, and should compile the model's kernels."""
         if held := self._held.get(version.id):
@@ -67,7 +70,7 @@ class ModelCache:
         return open_model(version, content), len(content) + _BYTES_PER_MODEL
 
 
-def _rehearsed(version: Version, content: bytes) -> FittedModel[Any]:
+def _rehearsed(version: Version, content: Bytes) -> FittedModel[Any]:
     model = load_model(version.algorithm, content)
     model.rehearse()
     return model

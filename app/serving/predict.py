@@ -14,7 +14,7 @@ from app.models.live import live_models
 from app.models.references import Reference, Version
 from app.serving.cache import model_cache
 from app.storage.store import Store
-from app.tables.table import Column, Label, Schema
+from app.tables.table import Column, Label, Schema, Table
 from app.web.examples import HOUSE
 from app.web.front import hot
 from app.web.idempotency import RequestKey, once, request_key
@@ -97,21 +97,26 @@ async def answer_rows(
     """The one way from rows to an answer, whichever protocol brought them."""
     if version.online:
         return await live_models(request).predict(version, body, explain)
-    fitted = await model_cache(request).get(version)
-    if body.quick and not explain and not fitted.estimator.predicts_slowly:
-        return _answer(fitted, body, explain)
-    return await run_in_threadpool(_answer, fitted, body, explain)
+    cache = model_cache(request)
+    model = await cache.get(version)
+    if not body.quick or explain or model.estimator.predicts_slowly:
+        return await run_in_threadpool(lambda: model.answer(_table(model, body), explain))
+    # Each row is read alone, or one caller's "1,5" would settle what another's "1.234" means.
+    table = _table(model, body)
+    if table.rows == 1 and not table.unseen and (shared := await cache.passes.join(model, table)):
+        return shared
+    return model.answer(table)
 
 
-def _answer(model: FittedModel[Any], body: RowsBody, explain: bool) -> dict[str, Any]:
+def _table(model: FittedModel[Any], body: RowsBody) -> Table:
     if body.rows is not None:
         check_rows(len(body.rows))
-        return model.answer(model.table_of(body.rows), explain)
+        return model.table_of(body.rows)
     from app.tables.read import read_as
 
     table = read_as(body.content, model.schema, body.read_options())
     check_rows(table.rows)
-    return model.answer(table, explain)
+    return table
 
 
 def _first_answer(store: Store, key: RequestKey, answer: dict[str, Any]) -> dict[str, Any]:

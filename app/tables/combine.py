@@ -52,9 +52,15 @@ def stacked(blocks: Sequence[Table]) -> Table:
     """The rows of tables that share a schema."""
     if len(blocks) == 1:
         return blocks[0]
-    schema = blocks[0].schema
-    contents = (joined([block.content(name) for block in blocks]) for name in schema.names)
-    return assemble(schema, sum(block.rows for block in blocks), contents)
+    schema, rows, start = blocks[0].schema, sum(block.rows for block in blocks), 0
+    table = Table(schema, rows, np.empty((len(schema.slots), rows)), schema.slots)
+    for block in blocks:
+        slots = ... if block.slots is table.slots else [block.slots[name] for name in table.slots]
+        table.cells[:, start : start + block.rows] = block.cells[slots]
+        start += block.rows
+    for column in schema.of_type("text", "vector"):
+        place(table, column, joined([block.content(column.name) for block in blocks]))
+    return table
 
 
 def with_columns(table: Table, extra: Table) -> Table:

@@ -2,8 +2,8 @@
 
 import math
 import struct
-from collections.abc import Sequence
-from itertools import chain
+from collections.abc import Iterable, Sequence
+from itertools import starmap
 from operator import itemgetter
 from typing import Any
 
@@ -54,21 +54,27 @@ def _read(rows: Sequence[Any], schema: Schema, positions: dict[str, int] | None 
 
 
 def _plain_numbers(rows: Sequence[Any], keys: Sequence[Any], schema: Schema) -> Matrix | None:
-    picked = map(itemgetter(*keys), rows)
-    cells = list(chain.from_iterable(picked) if len(keys) > 1 else picked)
+    pack = struct.Struct(f"{len(keys)}d").pack
     try:
+        packed = bytearray().join(starmap(pack, _picked(rows, keys)))
+    except struct.error:
+        filled = ([math.nan if at is None else at for at in row] for row in _picked(rows, keys))
         try:
-            total = sum(cells)
-        except TypeError:
-            total = sum(cell for cell in cells if cell is not None)
-            cells = [math.nan if cell is None else cell for cell in cells]
-        packed = bytearray(struct.pack(f"{len(cells)}d", *cells))
-    except (TypeError, OverflowError, struct.error):
-        return None
+            packed = bytearray().join(starmap(pack, filled))
+        except struct.error:
+            return None
+    numbers: Matrix = np.ndarray((len(rows), len(keys)), np.float64, packed)
     marked = Markers.of(schema.markers).numbers if schema.markers else ()
-    if total - total != 0 or any(marker in cells for marker in marked):  # infinite, or a marker
+    if np.count_nonzero(np.isinf(numbers)) or (marked and np.isin(numbers, marked).any()):
         return None
-    return np.ndarray((len(rows), len(keys)), np.float64, packed).T
+    return numbers.T
+
+
+def _picked(rows: Sequence[Any], keys: Sequence[Any]) -> Iterable[Sequence[Any]]:
+    if rows and type(keys[0]) is int and len(keys) == len(rows[0]):
+        return rows  # lists of numbers alone
+    cells = map(itemgetter(*keys), rows)
+    return cells if len(keys) > 1 else zip(cells)
 
 
 def _exact_codes(cells: list[Any], column: Column) -> list[float] | None:

@@ -4,15 +4,16 @@ import asyncio
 
 import pytest
 
-from app.online.answers import SharedPasses
+from app.online.answers import answer_together
+from app.serving.passes import SharedPasses
 from app.storage.encoding import to_json
 from tests.support.live import Stream, offers
 
 
 def together(stream, rows):
     async def join():
-        passes = SharedPasses()
-        return await asyncio.gather(*(passes.join(stream, row) for row in rows))
+        passes = SharedPasses(answer_together)
+        return await asyncio.gather(*(passes.join((stream, frozenset(row)), row) for row in rows))
 
     return asyncio.run(join())
 
