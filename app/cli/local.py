@@ -1,5 +1,6 @@
 """The commands that open the stored data themselves, and call no service."""
 
+import gc
 import os
 from pathlib import Path
 from typing import Annotated
@@ -30,8 +31,12 @@ def serve(
     data_dir: DataDir = None,
 ) -> None:
     """Start the service. Every setting is also a FITSERVE_* variable."""
+    # Nothing that loads now will die, and looking for it takes a tenth of the start.
+    gc.disable()
     from app.cli.serve import run_service
 
+    gc.freeze()
+    gc.enable()
     configure(host=host, port=port, workers=workers, data_dir=data_dir)
     run_service()
 

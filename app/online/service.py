@@ -86,10 +86,9 @@ class Online:
         replica = await self.replica(version)
         if body.quick and not explain and replica.model.learner.predicts_quickly:
             match body.rows:
-                case [dict(row)] if shared := await self._passes.join(
-                    (replica, frozenset(row)), row
-                ):
-                    return shared
+                case [dict(row)]:
+                    if shared := await self._passes.join((replica, frozenset(row)), row):
+                        return shared
             return answers.answer(replica, body, explain)
         return await run_in_threadpool(answers.answer, replica, body, explain)
 
