@@ -54,7 +54,7 @@ class FittedModel(Stored, Generic[E]):
     def legend(self) -> Legend:
         return Legend(self.plan.features, self.target)
 
-    def table_of(self, rows: list[Any]) -> Table:
+    def table_of(self, rows: Sequence[Any]) -> Table:
         if rows and isinstance(rows[0], list) and not self.offered.all():
             rows = [self._without_left_out(row) for row in rows]
         return from_rows(rows, self.schema)

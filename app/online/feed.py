@@ -5,6 +5,7 @@ has moved meanwhile, and is otherwise made again. The delta, the idempotency key
 pending rows commit together, and only then does the model in memory change.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
@@ -31,7 +32,7 @@ class Update:
     """One request: rows, a file, or labels for pending rows. A group holds only one kind."""
 
     key: RequestKey | None
-    rows: list[Any] | None = None
+    rows: Sequence[Any] | None = None
     file: Sheet | None = None
     labels: list[tuple[str | int, Any]] | None = None
     overdue: bool = False  # the labels are defaults for rows whose time is up

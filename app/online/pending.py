@@ -1,7 +1,7 @@
 """Rows that were served under an id, kept until their labels arrive or their time is up."""
 
 import time
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from typing import Annotated, Any, NamedTuple
@@ -65,7 +65,7 @@ class Deposit(NamedTuple):
 
 def rows_to_keep(
     keeping: Keeping,
-    rows: list[Any],
+    rows: Sequence[Any],
     answer: dict[str, Any],
     shown: Container[int],
     model: LiveSettings,

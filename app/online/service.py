@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
@@ -103,7 +103,7 @@ class Online:
         self,
         version: Version,
         keeping: pending.Keeping,
-        rows: list[Any],
+        rows: Sequence[Any],
         predicted: Answer,
         shown: Container[int],
         key: RequestKey | None,

@@ -1,7 +1,7 @@
 """The Open Inference Protocol (KServe V2) over REST, with what Triton and MLServer add to it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import metadata
 from typing import Any, TypeVar
@@ -117,7 +117,7 @@ async def _matrix(request: Request, version: Version, inputs: dict[str, Array]) 
     return values.reshape(len(values), -1)
 
 
-def _rows(inputs: dict[str, Array]) -> list[Any]:
+def _rows(inputs: dict[str, Array]) -> Sequence[Any]:
     columns = {
         name: values.ravel() if values.size == len(values) else values.reshape(len(values), -1)
         for name, values in inputs.items()

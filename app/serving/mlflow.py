@@ -1,6 +1,7 @@
 """MLflow's scoring server. Its four paths follow `/v1/models/{model}`, as it serves one model."""
 
 import re
+from collections.abc import Sequence
 from functools import partial
 from importlib import metadata
 from typing import Any, Self
@@ -14,6 +15,7 @@ from app.models.references import Reference
 from app.serving.cache import model_cache
 from app.serving.predict import answer_rows
 from app.serving.protocols import UnevenColumns, rows_of_columns, sized, status_of
+from app.tables.rows import Titled
 from app.tables.table import Label
 from app.web.examples import HOUSE
 from app.web.front import hot
@@ -59,7 +61,7 @@ class _Split(BaseModel):
     columns: list[str | int] | None = None
     data: list[Any]
 
-    def rows(self) -> list[Any]:
+    def rows(self) -> Sequence[Any]:
         rows = _as_rows(self.data)
         if self.columns is None:
             return rows
@@ -75,7 +77,7 @@ class _Split(BaseModel):
         # A frame made from an array has its positions for names.
         if self.columns == list(range(len(names))):
             return rows
-        return [dict(zip(names, row, strict=True)) for row in rows]
+        return Titled(names, rows)
 
 
 class _Invocation(BaseModel):
@@ -90,7 +92,7 @@ class _Invocation(BaseModel):
             raise ValueError(f"Send an object with exactly one of {quoted(_FORMS)}")
         return self
 
-    def rows(self) -> list[Any]:
+    def rows(self) -> Sequence[Any]:
         if self.dataframe_split:
             return self.dataframe_split.rows()
         given = self.dataframe_records or self.instances or self.inputs or []
@@ -106,7 +108,7 @@ def _as_rows(listed: list[Any]) -> list[Any]:
     return [row if isinstance(row, list | dict) else [row] for row in listed]
 
 
-def _rows(content: bytes) -> list[Any]:
+def _rows(content: bytes) -> Sequence[Any]:
     return _Invocation.model_validate_json(content).rows()
 
 

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from fastapi.concurrency import run_in_threadpool
 
 from app.errors import InvalidInput
+from app.tables.rows import Titled
 from app.web.rows import MOST_INLINE_BYTES
 
 Result = TypeVar("Result")
@@ -20,14 +21,14 @@ async def sized(content: bytes, work: Callable[[], Result]) -> Result:
     return work() if len(content) <= MOST_INLINE_BYTES else await run_in_threadpool(work)
 
 
-def rows_of_columns(columns: Mapping[str, list[Any]]) -> list[Any]:
+def rows_of_columns(columns: Mapping[str, list[Any]]) -> Titled:
     shortest, longest = (pick(columns, key=lambda name: len(columns[name])) for pick in (min, max))
     if len(columns[shortest]) != len(columns[longest]):
         raise UnevenColumns(
             f'"{longest[:60]}" has {len(columns[longest]):,} rows and "{shortest[:60]}" has '
             f"{len(columns[shortest]):,}. Send as many in each column."
         )
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    return Titled(columns, list(zip(*columns.values(), strict=True)))
 
 
 def status_of(problem: Mapping[str, Any]) -> int:

@@ -22,8 +22,24 @@ from app.tables.vectors import is_sparse_cell
 _JSON = Origin()
 
 
+class Titled(Sequence[dict[str, Any]]):
+    """Objects that share their names. Making a dict of each would take longer than reading it."""
+
+    def __init__(self, names: Iterable[str], cells: Sequence[Sequence[Any]]) -> None:
+        self.positions = {name: position for position, name in enumerate(names)}
+        self.cells = cells
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def __getitem__(self, row: Any) -> Any:
+        return dict(zip(self.positions, self.cells[row], strict=True))
+
+
 def from_rows(rows: Sequence[Any], schema: Schema) -> Table:
     """Rows are objects, matched by name, or lists in the order of the schema."""
+    if isinstance(rows, Titled) and rows.positions.keys() >= schema.by_name.keys():
+        return _read(rows.cells, schema, rows.positions)
     width = len(schema.columns)
     if width == len(schema.slots) and all(type(row) is list and len(row) == width for row in rows):
         return _read(rows, schema, schema.slots)
@@ -71,8 +87,8 @@ def _plain_numbers(rows: Sequence[Any], keys: Sequence[Any], schema: Schema) -> 
 
 
 def _picked(rows: Sequence[Any], keys: Sequence[Any]) -> Iterable[Sequence[Any]]:
-    if rows and type(keys[0]) is int and len(keys) == len(rows[0]):
-        return rows  # lists of numbers alone
+    if rows and keys[0] == 0 and keys == list(range(len(rows[0]))):
+        return rows
     cells = map(itemgetter(*keys), rows)
     return cells if len(keys) > 1 else zip(cells)
 

@@ -1,6 +1,6 @@
 """A body of rows: `{"rows": [...]}`, or else a table file in any format."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,7 +21,7 @@ MOST_INLINE_BYTES = 16_384
 class RowsBody:
     content: bytes
     query: dict[str, str]
-    rows: list[Any] | None  # None for a file
+    rows: Sequence[Any] | None  # None for a file
     fields: dict[str, Any]  # what stood beside "rows"
 
     @property

@@ -47,7 +47,7 @@ class LiveModel:
         kind = learner_for(self.params)
         self.fitted = origin = heir = None
         if blueprint.trained is not None:
-            fitted = self.fitted = load_model(name, blueprint.trained.tobytes())
+            fitted = self.fitted = load_model(name, blueprint.trained)
             origin = Origin(
                 fitted.estimator, fitted.legend, fitted.schema, blueprint.examples, blueprint.rmse
             )
@@ -69,10 +69,10 @@ class LiveModel:
         self.learn(state, sheet)
         self.answer(state, sheet)
 
-    def objects(self, state: State, rows: list[Any], labelled: bool) -> list[dict[str, Any]]:
+    def objects(self, state: State, rows: Sequence[Any], labelled: bool) -> list[dict[str, Any]]:
         """A list row follows the features, and ends with its label if it has one."""
         if all(type(row) is dict for row in rows):
-            return rows
+            return list(rows)
         columns = state.read(self._schema).columns
         if columns and labelled and self.blueprint.target:
             columns = [*columns, Column(name=self.blueprint.target, type="category")]
