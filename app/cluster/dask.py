@@ -111,8 +111,7 @@ class Cluster(Compute):
         for (slot, above), members in groupby(missing, home):
             indices, worker = list(members), self._slots[slot]
             recipes = [
-                (self._portable(shards[at]), bool(shards[at].room), homes and homes[at].position)
-                for at in indices
+                (*self._portable(shards[at]), homes and homes[at].position) for at in indices
             ]
             group = self._connection.submit(worker, tasks.adopt, tasks.pack(recipes), above)
             for position, index in enumerate(indices):
@@ -123,12 +122,13 @@ class Cluster(Compute):
         place = self._places.get(shard)
         return place is not None and place.worker == self._slots[place.slot]
 
-    def _portable(self, shard: Shard) -> Shard:
-        make = shard.make
-        if isinstance(make, FromArrays):
-            make = StoredRecipe.of(make, self._blobs)
-            self._written.append(make.file.key)
-        return replace(shard, make=make, parent=None)
+    def _portable(self, shard: Shard) -> tuple[Shard, bool]:
+        """And whether a worker should keep it, as far as it has room."""
+        if not isinstance(shard.make, FromArrays):
+            return replace(shard, parent=None), bool(shard.room)
+        make = StoredRecipe.of(shard.make, self._blobs)
+        self._written.append(make.file.key)
+        return replace(shard, make=make, size=sum(part.size for part in make.parts)), True
 
 
 def _threads_of(workers: dict[str, int]) -> list[str]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from app.arrays import Array
 from app.ml.data import Block, FromArrays
+from app.ml.spill import release
 from app.storage.blobs import BlobAddress, Blobs
 from app.storage.locations import open_blobs
 from app.tables.stored import Part, StoredTable, open_table
@@ -70,6 +71,7 @@ class StoredRecipe:
             for array in recipe.arrays:
                 parts.append(Part(file.tell(), array.dtype.str, array.shape))
                 file.write(np.ascontiguousarray(array).data)
+                release(array)
 
         return cls(recipe.build, StoredFile(blobs, blobs.put(write)), parts)
 

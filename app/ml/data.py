@@ -12,7 +12,7 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, Self, TypeVar
 import numpy as np
 import scipy
 
-from app.arrays import Array, Design, Integers, Mask, Vector
+from app.arrays import Array, Design, Integers, Mask, Sparse, Vector
 from app.ml.legend import Features, Legend, Target
 from app.ml.room import Room
 from app.ml.threads import parallel
@@ -53,6 +53,10 @@ class Block:
             X = self._X = X()
         return X
 
+    @property
+    def lacks_matrix(self) -> bool:
+        return callable(self._X)
+
     def take(self, rows: Integers | Mask | slice) -> "Block":
         X = _view(self.X, rows) if isinstance(rows, slice) else self.X[rows]
         return Block(X, self.y[rows], self.weights[rows], self.rows[rows])
@@ -68,13 +72,16 @@ class Block:
 def _view(X: Design, cut: slice) -> Design:
     if isinstance(X, np.ndarray):
         return X[cut]
-    # SciPy's own slicing would copy the values.
     start, stop, _ = cut.indices(X.shape[0])
     first, last = X.indptr[start], X.indptr[stop]
-    view = scipy.sparse.csr_array((stop - start, X.shape[1]))
-    # So would each transpose, if it could see that they are a small part of a larger array.
-    view.data, view.indices = (np.asarray(each[first:last].data) for each in (X.data, X.indices))
-    view.indptr = X.indptr[start : stop + 1] - first
+    starts = X.indptr[start : stop + 1] - first
+    return sparse_view(X.data[first:last], X.indices[first:last], starts, X.shape[1])
+
+
+def sparse_view(values: Vector, columns: Array, starts: Array, width: int) -> Sparse:
+    """SciPy would copy arrays that it can see to be a small part of larger ones."""
+    view = scipy.sparse.csr_array((len(starts) - 1, width))
+    view.data, view.indices, view.indptr = np.asarray(values.data), np.asarray(columns.data), starts
     return view
 
 
@@ -100,7 +107,7 @@ class Shard:
         free = self.shares_matrix and self.parent and self.parent._block
         if free or not self.size or (self.room and self.room.admits(self, self.size)):
             self._block = block
-        elif self.room and not self.parent:
+        elif self.room and not self.parent and block.lacks_matrix:
             X = partial(self.room.from_disk, self, lambda: block.X)
             return Block(X, block.y, block.weights, block.rows)
         return block

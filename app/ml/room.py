@@ -61,6 +61,10 @@ class Room:
         weakref.finalize(holder, self._free, size)
         return True
 
+    def spills(self, size: float) -> bool:
+        """Whether so many more bytes belong on disk."""
+        return bool(self.used + size > self.size and self.folder and _has_space(self.folder, size))
+
     def from_disk(self, holder: object, make: Callable[[], Design]) -> Design:
         """Made only the first time, as reading it back is quicker, and for text by far."""
         if read := self._written.get(holder):
@@ -86,6 +90,6 @@ class Room:
             self.used -= size
 
 
-def _has_space(folder: Path) -> bool:
+def _has_space(folder: Path, size: float = 0) -> bool:
     disk = shutil.disk_usage(folder)
-    return disk.free > _SHARE_LEFT_FREE * disk.total
+    return disk.free - size > _SHARE_LEFT_FREE * disk.total

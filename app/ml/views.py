@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -105,16 +105,29 @@ class View:
         if alone.held:
             return self.of(as_category(alone.held, name), self.file)
         found: dict[Label, int] = {}
-        for window in alone.windows([name]):
-            table = window
-            if name in table.slots:
-                table = table_of([(alone.schema.columns[0], np.unique(table.values(name)))])
+        is_scalar = name in alone.schema.slots
+        for table in [alone._distinct(name, most)] if is_scalar else alone.windows([name]):
             found |= dict.fromkeys(as_category(table, name).schema.by_name[name].levels, 1)
             if len(found) > most:
                 break
         missing = {"missing": alone.schema.columns[0].missing}
         column = category(name, found.items()).model_copy(update=missing)
         return alone.seen_as(Schema(columns=[column]))
+
+    def as_ids(self) -> Self:
+        """Every column with its values as levels."""
+        if self.held:
+            return self.of(reduce(as_category, self.schema.names, self.held), self.file)
+        columns = [self.as_classes(name).schema.by_name[name] for name in self.schema.names]
+        return self.seen_as(Schema(columns=columns))
+
+    def _distinct(self, name: str, most: float) -> Table:
+        distinct = np.empty(0)
+        for _, values in self.runs(name):
+            distinct = np.union1d(distinct, values)
+            if np.count_nonzero(distinct == distinct) > most:
+                break
+        return table_of([(self.schema.by_name[name], distinct)])
 
     @cached_property
     def unseen(self) -> dict[str, list[Label]]:

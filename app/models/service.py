@@ -1,5 +1,6 @@
 """Adding, reading and deleting model versions."""
 
+import os
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,6 +10,8 @@ from sqlalchemy import Connection, Row, Select, delete, func, insert, select, up
 
 from app.errors import Conflict, Damaged, NotFound, quoted
 from app.ml.model import FittedModel, load_model
+from app.ml.spill import mapped
+from app.ml.stored import LEAST_MAPPED_BYTES, Archive, Bytes, Stored
 from app.models.changes import changes
 from app.models.readers import refuse_reader
 from app.models.references import Version, resolve
@@ -36,6 +39,14 @@ def stage(store: Store, content: bytes) -> Content:
     if len(content) <= _MOST_INLINE_BYTES:
         return Content(content=content)
     return Content(blob=store.blobs.put(lambda file: file.write(content)))
+
+
+def stage_model(store: Store, model: Stored) -> Content:
+    """A long one is written as it is read, and never held whole."""
+    archive = Archive(model)
+    if archive.least_size <= _MOST_INLINE_BYTES:
+        return stage(store, archive.content())
+    return Content(blob=store.blobs.put(archive.write))
 
 
 def add_version(
@@ -94,13 +105,14 @@ def document_of(connection: Connection, version: Version) -> dict[str, Any]:
     return document
 
 
-def read_content(store: Store, version: Version) -> bytes:
+def read_content(store: Store, version: Version) -> Bytes:
     with store.database.read() as connection:
         row = contents_of(connection, version, "content", "blob")
     if not row.blob:
         return bytes(row.content or b"")
-    with unless_deleted(store, row.blob):
-        return store.blobs.path(row.blob).read_bytes()
+    with unless_deleted(store, row.blob), store.blobs.path(row.blob).open("rb") as file:
+        is_long = os.fstat(file.fileno()).st_size >= LEAST_MAPPED_BYTES
+        return mapped(file) if is_long else file.read()
 
 
 def load(store: Store, version: Version) -> FittedModel[Any]:

@@ -13,7 +13,6 @@ from app.ml.online.model import LiveModel
 from app.ml.online.registry import learner_for
 from app.ml.online.settings import LiveSettings
 from app.ml.online.state import State
-from app.ml.stored import dump
 from app.models import service as models
 from app.models.aliases import point
 from app.models.readers import refuse_reader
@@ -115,7 +114,7 @@ def _add(
     state: State,
 ) -> Version:
     document = document | state.read(model.outline) | {"online": model.settings.model_dump()}
-    content = models.stage(store, dump(model.blueprint))
+    content = models.stage_model(store, model.blueprint)
     version, _ = models.add_version(connection, name, document, {}, {}, content, live=True)
     journal.begin(bare(connection), version, state)
     return version

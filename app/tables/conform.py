@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from app.arrays import Vector
 from app.errors import InvalidInput
 from app.tables.bind import empty_table, fill, matching_names
-from app.tables.combine import with_columns
-from app.tables.convert import label_of
+from app.tables.combine import place, with_columns
+from app.tables.convert import convert, label_of
 from app.tables.dates import moment_text
 from app.tables.levels import category
 from app.tables.raw import Cells, Coded, Origin, coded
 from app.tables.rows import all_levels
-from app.tables.table import Column, Schema, Table
+from app.tables.table import Column, Label, Schema, Table
 from app.tables.vectors import csr
 from app.tables.words import is_missing
 
@@ -34,8 +35,22 @@ def conform(table: Table, schema: Schema) -> Table:
                 f'"{column.unit}". Convert it.'
             )
         cells = _renumbered(_cells(table, name), stored, column)
-        fill(conformed, column, cells, _STORED)
+        if (stored.type, column.type) == ("number", "category"):
+            _fill_codes(conformed, column, cells)
+        else:
+            fill(conformed, column, cells, _STORED)
     return conformed
+
+
+def _fill_codes(table: Table, column: Column, numbers: Vector) -> None:
+    """Only numbers that are no level as they stand have to be read one by one."""
+    codes = column.numbered_levels.codes(numbers)
+    if (others := np.isnan(codes)).any():
+        unseen: list[Label] = []
+        codes[others] = convert(numbers[others], column, _STORED, unseen)
+        if unseen:
+            table.unseen[column.name] = unseen
+    place(table, column, codes)
 
 
 def as_category(table: Table, name: str) -> Table:
@@ -64,7 +79,7 @@ def _renumbered(cells: Any, stored: Column, wanted: Column) -> Any:
 
 
 def _agree(stored: Column | None, wanted: Column) -> bool:
-    return stored is wanted or (stored is not None and stored.model_dump() == wanted.model_dump())
+    return stored is wanted or stored == wanted
 
 
 def _cells(table: Table, name: str) -> Cells:

@@ -30,6 +30,22 @@ def number_label(value: float) -> int | float:
     return int(value) if value.is_integer() and abs(value) < 2**53 else value
 
 
+class NumberedLevels:
+    """Those of a category's levels that are numbers, such as a million ids."""
+
+    def __init__(self, levels: list[Label]) -> None:
+        # Larger whole numbers would be rounded.
+        exact = [at if type(at) in (int, float) and abs(at) < 2**53 else np.nan for at in levels]  # type: ignore[arg-type]
+        numbers = np.array([*exact, np.nan])
+        self._order = np.argsort(numbers)
+        self._ranked = numbers[self._order]
+
+    def codes(self, numbers: Vector) -> Vector:
+        """NaN for those that are not among them."""
+        places = np.searchsorted(self._ranked, numbers)
+        return np.where(self._ranked[places] == numbers, self._order[places], np.nan)
+
+
 class Column(BaseModel):
     """All that is needed to read another file's column as this one was read."""
 
@@ -63,6 +79,10 @@ class Column(BaseModel):
     def exact_codes(self) -> dict[Label | None, float]:
         """The cell for each level as it is spelled, and for null."""
         return {level: float(code) for code, level in enumerate(self.levels)} | {None: np.nan}
+
+    @cached_property
+    def numbered_levels(self) -> NumberedLevels:
+        return NumberedLevels(self.levels)
 
     def code_of(self, label: Label) -> int | None:
         return self.codes.get(label_key(label, self.cased))

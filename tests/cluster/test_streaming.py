@@ -1,6 +1,7 @@
 """With no room for rows, every job reads its dataset by ranges, and must end as it would have."""
 
 import io
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -26,7 +27,8 @@ from app.ml.views import View
 from app.tables.combine import table_of
 from app.tables.table import Column
 from tests.support.preparing import examples_of, table_with
-from tests.support.scale import NUMBERS, STREAMED, asking, assert_alike, customers, learned
+from tests.support.ratings import listed
+from tests.support.scale import NUMBERS, STREAMED, asking, assert_alike, customers, learned, ratings
 from tests.support.service import Service
 
 TABLE = customers()
@@ -48,6 +50,20 @@ def test_a_streamed_fit_is_the_fit_in_memory(both, name):
         learned(api, api.train(dataset, **REQUESTS[name]), TABLE[:20]) for api, dataset in both
     )
     assert_alike(streamed, held)
+
+
+@pytest.mark.parametrize("target", ["rating", None])
+def test_a_streamed_recommender_is_the_one_in_memory(both, target):
+    table = ratings(3000)
+    table = pd.concat([table, table[:40].assign(rating=1.0)], ignore_index=True)
+    table = table.assign(user=(table.user * 1.5).where(table.index != 9), item=table.item.map(hex))
+    request = {"target": target, "algorithm": {"name": "collaborative_filtering", "factors": 2}}
+    found = []
+    for api, _ in both:
+        model = api.train(api.upload(table, types="item:text"), **request)
+        found.append([learned(api, model, table[10:30]), listed(api, model, user=4.5)])
+    assert 'Skipped 1 row with no "user".' in model["notes"]
+    assert_alike(*found)
 
 
 def test_a_column_is_judged_by_all_its_rows_and_not_by_a_glimpse(both):
@@ -136,6 +152,43 @@ def test_memory_grows_by_a_few_bytes_a_row_at_most(monkeypatch, given):
     assert np.diff(peaks) / np.diff(sizes) < 6
 
 
+class GeneratedRatings(Generated):
+    def __init__(self):
+        self.schema = self.read(0, 1, ["user", "item", "rating"]).schema
+
+    def _column(self, name, rows):
+        values = {"user": rows % 1009, "item": rows * 7 % 1013, "rating": rows % 1009 % 5}[name]
+        return Column(name=name, type="number"), values.astype(np.float64)
+
+
+def test_a_recommender_is_trained_and_sent_without_holding_its_ratings(monkeypatch, tmp_path):
+    for module in ("examples", "views", "data"):
+        monkeypatch.setattr(f"app.ml.{module}.MOST_SHARD_CELLS", 2**17)
+    for name in ("examples.RUN_ROWS", "views.RUN_ROWS", "spill._PIECE_ENTRIES"):
+        monkeypatch.setattr(f"app.ml.{name}", 2**14)
+    monkeypatch.setattr("app.ml.training.copies._ROWS_TO_JUDGE_BY", 2**14)
+    monkeypatch.setattr("app.ml.recommend.fitting._MOST_HELD", 2**12)
+    monkeypatch.setattr("app.ml.recommend.ranking._MOST_USERS", 10)
+    monkeypatch.setattr("app.ml.room._SHARE_LEFT_FREE", 0)
+    file, run, peaks = GeneratedRatings(), Run(), []
+    algorithm = {"name": "collaborative_filtering", "factors": 1, "max_iterations": 2}
+    sizes = (2**15, 2**17, 2**19)  # the first is to load the kernels
+    for rows in sizes:
+        source = Source("generated", View(file.schema, rows, None, file))
+        tracemalloc.start()
+        try:
+            problem = Problem.pose(Recipe(target="rating", algorithm=algorithm), source, None, run)
+            trained = train(problem.on(Compute(Room(0, tmp_path), at_once=2)), run)
+            peaks.append(tracemalloc.get_traced_memory()[1])
+        finally:
+            tracemalloc.stop()
+    assert trained.metrics["test"]["r2"] > 0.9
+    assert len(trained.model.estimator.items) == rows
+    assert len(pickle.dumps(trained.model)) < rows
+    assert (np.diff(peaks) / np.diff(sizes))[-1] < 6
+    assert not list(tmp_path.iterdir())
+
+
 def test_the_area_under_the_curve_of_many_rows_is_right_to_five_places():
     rows = 300_000
     trained, file = trained_on(rows, 2, target="y")
@@ -157,7 +210,13 @@ def test_a_network_learns_from_a_sorted_table_a_few_shards_at_a_time(monkeypatch
 
 def test_only_fits_that_hold_all_rows_are_refused_for_their_number():
     shape = Shape(10**11, 50, 50, False, "classification", 2)
-    for name in ("logistic_regression", "kmeans", "neural_network", "gaussian_anomaly"):
+    for name in (
+        "logistic_regression",
+        "kmeans",
+        "neural_network",
+        "gaussian_anomaly",
+        "collaborative_filtering",
+    ):
         check_memory(ALGORITHMS[name].params(), shape)
     for name, settings in (("random_forest", {}), ("logistic_regression", {"solver": "sgd"})):
         with pytest.raises(InvalidInput, match="100,000,000,000 rows"):

@@ -9,7 +9,6 @@ from app.errors import InvalidInput
 from app.jobs.contract import Commit, Inputs, JobRequest
 from app.jobs.kinds.train_examples import TRAINING_EXAMPLES
 from app.ml.run import Run
-from app.ml.stored import dump
 from app.ml.training.problem import Problem
 from app.ml.training.reach import leaves_solver_open, spreads, why_not_spread
 from app.ml.training.recipe import ByDataset, Recipe, changed, given
@@ -82,7 +81,7 @@ class TrainRequest(Recipe, JobRequest):
         model = trained.model
         document = self._document(trained, inputs, run)
         summary = model.estimator.summary(model.legend)
-        content = models.stage(inputs.store, dump(model))
+        content = models.stage_model(inputs.store, model)
 
         def commit(connection: Connection) -> dict[str, Any]:
             version, notes = models.add_version(

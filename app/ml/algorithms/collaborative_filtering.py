@@ -127,7 +127,7 @@ class CollaborativeFiltering(Recommender[CollaborativeFilteringParams]):
                 defaults = CollaborativeFilteringParams(factors=params.factors)
                 targets = interest_targets(ratings, scale)
                 interest, _ = _fit_interest(targets, data, defaults, run.trial(split, 1))
-        counts = ratings.per_item()
+        counts = ratings.item_counts
         trust = counts / (counts + _RATINGS_FOR_HALF_TRUST)
         return cls.of(ratings, scale, rating, interest, trust, l2)
 
@@ -151,7 +151,7 @@ def _fit_interest(
     targets: Ratings, data: Data, params: CollaborativeFilteringParams, run: Run
 ) -> tuple[Factors, float]:
     problem = InterestFactorisation(targets, data, params.factors)
-    unit = noise_level(targets, targets.values * targets.weights)
+    unit = noise_level(targets, targets.values, targets.weights)
     l2 = _INTEREST_L2 * unit if params.l2 is None else params.l2
     factors = _solve(problem, problem.start(run.random()), l2, params, run)
     return with_offsets(factors, _POPULARITY_WEIGHT * popularity(targets)), l2
@@ -178,7 +178,7 @@ def _solve(
 
     # A named solver does all the work itself, from small random vectors, as in the textbook.
     # Users and items without a rating start at zero, where nothing then moves them.
-    rated = np.append(np.diff(problem.ratings.starts), problem.ratings.per_item()) > 0
+    rated = np.append(np.diff(problem.ratings.starts), problem.ratings.item_counts) > 0
     first = problem.random_vectors(len(rated), run.random()) * rated[:, None]
     solution = minimize(
         objective,

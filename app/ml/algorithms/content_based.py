@@ -102,7 +102,7 @@ class ContentBased(Recommender[ContentBasedParams]):
             else:
                 l2, start = params.l2, problem.start(run.random())
             rating = problem.settle(start, l2, run.part(0.6, 1))
-        trust = (described | (ratings.per_item() > 0)).astype(np.float64)
+        trust = (described | (ratings.item_counts > 0)).astype(np.float64)
         return cls.of(ratings, scale, rating, interest, trust, l2, item_columns=columns)
 
     def summary(self, legend: Legend) -> dict[str, Any]:
@@ -114,6 +114,6 @@ class ContentBased(Recommender[ContentBasedParams]):
 def _fit_events(targets: Ratings, data: Data, vectors: Matrix32, l2: float, run: Run) -> Factors:
     factors, cost = fit_interests(targets, data, vectors, l2)
     run.report(1, cost)
-    shares, new = popularity(targets), targets.per_item() == 0
+    shares, new = popularity(targets), targets.item_counts == 0
     shares[new] = shares[~new].mean()
     return with_offsets(factors, _POPULARITY_WEIGHT * shares)

@@ -6,12 +6,14 @@ import numpy as np
 from app.arrays import Array
 from app.ml.legend import Task
 from app.ml.online.settings import LiveSettings
-from app.ml.stored import Stored
+from app.ml.stored import Bytes, Stored
 
 
 @dataclass(frozen=True, eq=False)
 class Blueprint(Stored):
     """All that is fixed about a live version."""
+
+    left_on_disk = ("trained",)
 
     algorithm: dict[str, Any]
     task: Task
@@ -24,7 +26,7 @@ class Blueprint(Stored):
     rmse: float = 0.0
 
     @classmethod
-    def of_trained(cls, document: dict[str, Any], content: bytes) -> Self:
+    def of_trained(cls, document: dict[str, Any], content: Bytes) -> Self:
         weights = document["request"].get("weights")
         return cls(
             document["algorithm"],

@@ -32,6 +32,8 @@ def most_categories(overrides: ColumnSettings, needs: Needs) -> int:
 def category_lanes(columns: Sequence[Column], fitting: Fitting) -> list[Lane]:
     if not columns:
         return []
+    if fitting.needs.ids:
+        return [_id_lane(column) for column in columns]
     levels = {column.name: len(column.levels) for column in columns}
     counts = reduce(add_partials, fitting.examples.map(partial(_counts, levels)))
     return [
@@ -40,11 +42,16 @@ def category_lanes(columns: Sequence[Column], fitting: Fitting) -> list[Lane]:
     ]
 
 
+def _id_lane(column: Column) -> Lane:
+    name, places = column.name, np.append(np.arange(len(column.levels)), [NOWHERE, NOWHERE])
+    return Lane(name, name, [name], Kind.CODE, places=places, levels=list(column.levels))
+
+
 def _lane(column: Column, counts: Integers, missing: int, fitting: Fitting) -> Lane:
-    kept = np.arange(len(counts)) if fitting.needs.ids else _kept(column, counts, fitting)
+    kept = _kept(column, counts, fitting)
     levels = [column.levels[code] for code in kept.tolist()]
     places = np.full(len(counts) + 2, NOWHERE)
-    coded = bool(fitting.needs.ids) or fitting.needs.categories == "codes"
+    coded = fitting.needs.categories == "codes"
     if (pooled := np.count_nonzero(counts) - len(kept)) > 0:
         fitting.run.note(
             f'Rare values of "{column.name}" ({pooled:,} of {pooled + len(kept):,}) are pooled '

@@ -11,6 +11,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from app.arrays import Array, Integers, Mask, Matrix32, Vector
+from app.ml.spill import pieces
 from app.ml.stored import Stored
 from app.tables.table import Label
 
@@ -40,12 +41,14 @@ class Scale(Stored):
 
     @classmethod
     def of(cls, ratings: Vector) -> Self:
-        lowest, highest = float(ratings.min()), float(ratings.max())
+        ends = np.array([(own.min(), own.max()) for (own,) in pieces(ratings)])
+        lowest, highest = float(ends.min()), float(ends.max())
         if lowest == highest:
             return cls(lowest, 1.0, lowest, highest)
-        size = max(-lowest, highest)
-        small = ratings / size  # squares of the ratings themselves might overflow
-        return cls(float(small.mean()) * size, float(small.std()) * size, lowest, highest)
+        size = max(-lowest, highest)  # squares of the ratings themselves might overflow
+        mean = sum(float((own / size).sum()) for (own,) in pieces(ratings)) / len(ratings)
+        squares = sum(float(np.square(own / size - mean).sum()) for (own,) in pieces(ratings))
+        return cls(mean * size, (squares / len(ratings)) ** 0.5 * size, lowest, highest)
 
     def standard(self, ratings: Vector) -> Vector:
         reach = _FARTHEST * self.spread

@@ -12,6 +12,7 @@ Interest (Hu, Koren and Volinsky, 2008), where every pair is also weak evidence 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import hypot, prod
 
 import numpy as np
 import scipy
@@ -28,19 +29,22 @@ from app.ml.recommend.fitting import (
 )
 from app.ml.recommend.ratings import Ratings
 from app.ml.recommend.sweep import half_sweep, sharded
+from app.ml.spill import pieces, release
 
 BACKGROUND = 0.5
 _STEPS = 2
 _START_SPREAD = 0.1
 
 
-def noise_level(ratings: Ratings, amounts: Vector) -> float:
-    """About the largest singular value of a random matrix with entries of these sizes.
+def noise_level(ratings: Ratings, *sizes: Vector) -> float:
+    """About the largest singular value of a random matrix whose entries are as large as the
+    products of these.
 
     A penalty of `l2` removes every direction weaker than `l2`, so this is its natural unit.
     """
-    users, items = np.count_nonzero(np.diff(ratings.starts)), np.count_nonzero(ratings.per_item())
-    return float(np.linalg.norm(amounts) * (users**-0.5 + items**-0.5))
+    users, items = np.count_nonzero(np.diff(ratings.starts)), np.count_nonzero(ratings.item_counts)
+    length = hypot(*(np.linalg.norm(prod(own)) for own in pieces(*sizes)))
+    return float(length * (users**-0.5 + items**-0.5))
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,8 +160,12 @@ def column_squares(vectors: Array) -> Vector:
 
 def _error_gradients(by_user: Data, users: Matrix, items: Matrix) -> tuple[float, Matrix, Matrix]:
     """½ Σ weight·(target − user·item)², and its gradients."""
-    costs, to_users, to_items = zip(*by_user.map(_block_gradients, users, items), strict=True)
-    return sum(costs), np.concatenate(to_users), sum(to_items[1:], to_items[0])
+    cost, to_users, to_items = 0.0, [], np.zeros_like(items)
+    for own_cost, to_own_users, to_all_items in by_user.map(_block_gradients, users, items):
+        cost += own_cost
+        to_users.append(to_own_users)
+        to_items += to_all_items
+    return cost, np.concatenate(to_users), to_items
 
 
 def _block_gradients(block: Block, users: Matrix, items: Matrix) -> tuple[float, Matrix, Matrix]:
@@ -167,4 +175,6 @@ def _block_gradients(block: Block, users: Matrix, items: Matrix) -> tuple[float,
         owners = np.repeat(block.rows, np.diff(X.indptr))
         errors = pair_products(users, owners, items, X.indices) - block.y
         slopes = scipy.sparse.csr_array((block.weights * errors, X.indices, X.indptr), X.shape)
-        return float(slopes.data @ errors) / 2, slopes @ items, slopes.T @ users[block.rows]
+        found = float(slopes.data @ errors) / 2, slopes @ items, slopes.T @ users[block.rows]
+    release(X.indices, block.y, block.weights)
+    return found

@@ -9,7 +9,6 @@ import numpy as np
 
 from app.arrays import Array, Matrix32, Vector
 from app.ml.data import Data
-from app.ml.evaluate.splits import hold_out
 from app.ml.recommend.catalogue import Space
 from app.ml.recommend.ratings import Ratings
 from app.ml.recommend.sweep import half_sweep, sharded
@@ -102,12 +101,9 @@ class Alternation(ABC):
         if count < _FEWEST_TO_VALIDATE:
             run.note(f"There are too few ratings to choose l2 by validation: it is {untested:.3g}.")
             return untested, self.start(random)
-        share = np.clip(count * _HELD_SHARE, _FEWEST_HELD, _MOST_HELD) / count
-        held = hold_out(count, share, None, random)
-        trial, validation = (
-            replace(self, ratings=self.ratings.subset(~held)),
-            self.ratings.subset(held),
-        )
+        held = min(max(round(count * _HELD_SHARE), _FEWEST_HELD), _MOST_HELD)
+        rest, validation = self.ratings.split(np.sort(random.choice(count, held, replace=False)))
+        trial = replace(self, ratings=rest)
         least_error, best = np.inf, (untested, self.start(random))
         for l2, factors in trial._path(best[1], ladder, run):
             error = _squared_error(factors, validation)

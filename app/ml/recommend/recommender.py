@@ -12,8 +12,9 @@ from app.ml.estimator import Estimator, Needs, Params, Prediction
 from app.ml.legend import Legend
 from app.ml.recommend.catalogue import NO_ITEMS, Catalogue, Scale, Taste, as_interest
 from app.ml.recommend.fitting import Factors, pair_products
-from app.ml.recommend.ranking import LIST_LENGTH, ranking_metrics
-from app.ml.recommend.ratings import Ratings, read_here
+from app.ml.recommend.ranking import LIST_LENGTH, codes_of, liked_pairs, ranking_metrics
+from app.ml.recommend.ratings import Ratings
+from app.ml.spill import release
 from app.tables.table import Column, Label
 
 # The sorted copies of the ratings that a fit holds at once.
@@ -40,12 +41,12 @@ P = TypeVar("P", bound=RecommenderParams)
 
 
 def rating_targets(ratings: Ratings, scale: Scale) -> Ratings:
-    return replace(ratings, values=scale.standard(ratings.values))
+    return ratings.with_values(scale.standard)
 
 
 def interest_targets(ratings: Ratings, scale: Scale | None) -> Ratings:
-    targets, weights = as_interest(ratings.values, scale)
-    return replace(ratings, values=targets, weights=weights * ratings.weights)
+    weighted = ratings.with_weights(lambda values, given: as_interest(values, scale)[1] * given)
+    return weighted.with_values(lambda values: as_interest(values, scale)[0])
 
 
 def popularity(interest: Ratings) -> Vector:
@@ -60,6 +61,8 @@ def with_offsets(factors: Factors, offsets: Vector) -> Factors:
 
 @dataclass(frozen=True, eq=False)
 class Recommender(Estimator[P]):
+    left_on_disk = ("items", "values")
+
     catalogue: Catalogue
     # A row for each user, with no columns where the catalogue lacks that space.
     rating_users: Matrix32
@@ -91,19 +94,26 @@ class Recommender(Estimator[P]):
             ratings.starts,
             ratings.items,
             ratings.values,
-            ratings.per_item(),
+            ratings.item_counts,
             l2,
             **more,
         )
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A cluster's workers only predict, which takes no ratings."""
+        return {name: each for name, each in vars(self).items() if name not in self.left_on_disk}
+
     def taste_at(self, user: int) -> Taste:
         own = slice(self.starts[user], self.starts[user + 1])
+        items, values = self.items[own], self.values[own]
         vectors = (self.rating_users[user], self.interest_users[user])
-        return Taste(self.items[own].astype(np.int64), self.values[own], *vectors)
+        taste = Taste(items.astype(np.int64), values.copy(), *vectors)
+        release(items, values)
+        return taste
 
     def predict(self, X: Design) -> Prediction:
         """What is unknown adds nothing: the mean and the known side's bias remain."""
-        users, items = _codes(X)
+        users, items = codes_of(X)
         scale, space = self.catalogue.scale, self.catalogue.rating or self.catalogue.interest
         assert space is not None
         vectors = self.rating_users if scale else self.interest_users
@@ -115,7 +125,7 @@ class Recommender(Estimator[P]):
         return Prediction(scale.rating(scores) if scale else scores.astype(np.float64))
 
     def details(self, X: Design, legend: Legend) -> dict[str, list[Any]]:
-        users, items = _codes(X)
+        users, items = codes_of(X)
         known: Mask = (users >= 0) & (self.starts[users + 1] > self.starts[users])
         known &= (items >= 0) & (self.catalogue.trust[items] > 0)
         return {"cold_start": (~known).tolist()}
@@ -123,12 +133,8 @@ class Recommender(Estimator[P]):
     def metrics(self, data: Data, held_out: bool) -> dict[str, Any]:
         if not held_out:
             return {}
-        block, scale = read_here(data), self.catalogue.scale
-        users, items = _codes(block.X)
-        liked = (users >= 0) & (block.y >= scale.mean if scale else True)
-        return ranking_metrics(
-            self.catalogue, self.taste_at, self.item_counts, users[liked], items[liked]
-        )
+        users, items = liked_pairs(data, self.catalogue.scale, len(self.starts) - 1)
+        return ranking_metrics(self.catalogue, self.taste_at, self.item_counts, users, items)
 
     def summary(self, legend: Legend) -> dict[str, Any]:
         scale = self.catalogue.scale
@@ -168,9 +174,3 @@ class Named:
 
     def item_id(self, code: int) -> Label:
         return self.items.levels[code]
-
-
-def _codes(X: Design) -> Integers:
-    """A row of users and a row of items, with -1 for the unknown."""
-    codes: Integers = np.fmax(X.T, -1).astype(np.int64)
-    return codes

@@ -9,24 +9,24 @@ from functools import partial
 from itertools import pairwise
 
 import numpy as np
-import scipy
 
 from app.arrays import Array, Integers, Matrix32, Sparse, Vector
-from app.ml.data import Block, Data, FromArrays, Shard, shard_slices
+from app.ml.data import Block, Data, FromArrays, Shard, shard_slices, sparse_view
 from app.ml.kernel import vector_kernel
 from app.ml.recommend.catalogue import LEAST_PENALTY
+from app.ml.recommend.grouping import row_bounds
 from app.ml.recommend.ratings import Ratings
+from app.ml.spill import release
 
 _AT_ONCE = 4  # entries that share one pass over a row's vector
+_CELLS_OF_AN_ENTRY = 3
 _SOLVED = 1e-12  # a squared gradient below this is rounding
 
 
 def sharded(ratings: Ratings, like: Data) -> Data:
     """Shards of whole users: `X` has a row for each of `rows`, and `y` a value per entry of it."""
-    cuts = [cut.start for cut in shard_slices(len(ratings.items), 1)]
-    bounds = np.unique([*np.searchsorted(ratings.starts, cuts), ratings.user_count])
-    shards = []
-    for first, stop in pairwise(bounds):
+    shards, cuts = [], shard_slices(len(ratings.items), _CELLS_OF_AN_ENTRY)
+    for first, stop in pairwise(row_bounds(ratings.starts, cuts)):
         entries = slice(ratings.starts[first], ratings.starts[stop])
         starts = (ratings.starts[first : stop + 1] - entries.start).astype(np.int32)
         arrays = starts, ratings.items[entries], ratings.values[entries], ratings.weights[entries]
@@ -38,7 +38,7 @@ def sharded(ratings: Ratings, like: Data) -> Data:
 def _block(
     first: int, width: int, starts: Array, columns: Array, values: Vector, weights: Vector
 ) -> Block:
-    X = scipy.sparse.csr_array((values, columns, starts), (len(starts) - 1, width))
+    X = sparse_view(values, columns, starts, width)
     return Block(X, values, weights, np.arange(first, first + X.shape[0]))
 
 
@@ -75,6 +75,7 @@ def _solve_block(
     entries = (starts, X.indices.astype(np.int32, copy=False), block.y, block.weights)
     scratch = (gathered, per_entry, per_factor)
     cost = _solve_rows(*entries, fixed, offsets, penalty, typical, steps, solved, *scratch)
+    release(*entries)
     return solved, cost
 
 

@@ -37,7 +37,6 @@ from app.ml.training.reach import spreads, streams
 from app.ml.training.recipe import ByDataset, Changes, Recipe, changed, given
 from app.ml.training.targets import TargetValues, choose_task, read_target
 from app.ml.views import View
-from app.tables.conform import as_category
 from app.tables.limits import usable_bytes
 from app.tables.table import Column, Schema, Table
 
@@ -82,7 +81,7 @@ class Problem:
             prepare,
             target,
             target_column,
-            _with_ids_present(examples, params, run),
+            _with_ids_present(examples, source.view, params, run),
             features.schema,
             side_tables,
         )
@@ -92,7 +91,7 @@ class Problem:
     def on(self, compute: Compute) -> Self:
         """Its passes run there, as far as its algorithm allows."""
         usable = compute if spreads(self.params) else compute.local()
-        if not (streams(self.params) or spreads(self.params)):
+        if not streams(self.params):
             # Such a fit holds all rows anyway, so it would gain nothing by making them again.
             usable = Compute(Room(usable_bytes() / 2))
         return replace(self, compute=compute, examples=replace(self.examples, compute=usable))
@@ -245,14 +244,17 @@ def _features(
     names, prepare = with_derived(names, available, recipe.prepare)
     if not ids:
         return source.view.select(names), prepare
-    # A recommender's model holds every rating, so its ids may as well be read whole.
-    table = reduce(as_category, ids, source.table.select(names))
-    return View.of(params.complete(table, side_tables), source.view.file), prepare
+    features = source.view.select(names).as_ids()
+    if side_tables:
+        features = View.of(params.complete(features.table, side_tables), features.file)
+    return features, prepare
 
 
-def _with_ids_present(examples: Examples, params: Params, run: Run) -> Examples:
+def _with_ids_present(examples: Examples, stored: View, params: Params, run: Run) -> Examples:
     for name in params.needs().ids:
-        present = examples.where(~np.isnan(examples.table.values(name)))
+        # Only a text has to be read as an id to show whether it is one.
+        view = stored if name in stored.schema.slots else examples.features
+        present = examples.where(np.concatenate([~np.isnan(ids) for _, ids in view.runs(name)]))
         if not present.count:
             raise InvalidInput(f'The column "{name}" is empty. Choose one that holds ids.')
         if absent := examples.count - present.count:

@@ -18,9 +18,8 @@ _SERIAL_SOLVERS = ("sgd", "adam")
 
 
 def streams(params: Params) -> bool:
-    """A recommender's model holds every rating, and a linear model's `sgd` shuffles every row."""
-    in_batches = params.name == "neural_network"
-    return params.name in SPREAD and not params.needs().ids and (in_batches or spreads(params))
+    """A linear model's `sgd` shuffles every row, and a network's only those of a few blocks."""
+    return params.name == "neural_network" or spreads(params)
 
 
 def spreads(params: Params) -> bool:

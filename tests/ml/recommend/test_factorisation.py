@@ -1,4 +1,5 @@
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -130,13 +131,28 @@ def test_size_follows_the_ratings_and_never_users_by_items():
 rows = st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5), st.integers(1, 5)), min_size=1)
 
 
-@given(rows, st.booleans())
-def test_the_last_rating_counts_and_events_add_up(rows, events):
+def pairs_of(ratings):
+    pairs = zip(ratings.users, ratings.items, strict=True)
+    return dict(zip(pairs, ratings.values, strict=True))
+
+
+@given(rows, st.booleans(), st.sampled_from([1, 3, 1000]))
+def test_the_last_rating_counts_and_events_add_up(rows, events, piece):
     table = pd.DataFrame(rows, columns=["user", "item", "rating"])
     by_pair = table.groupby(["user", "item"]).rating
-    ratings = Ratings.of(as_data(table[["user", "item"]] if events else table), Run())
-    found = dict(zip(zip(ratings.users, ratings.items, strict=True), ratings.values, strict=True))
+    with patch("app.ml.spill._PIECE_ENTRIES", piece), patch("app.ml.data.MOST_SHARD_CELLS", 8):
+        ratings = Ratings.of(as_data(table[["user", "item"]] if events else table), Run())
+        by_item, (rest, held) = (
+            ratings.transposed(),
+            ratings.split(np.arange(0, len(ratings.items), 2)),
+        )
+    found = pairs_of(ratings)
     assert found == (by_pair.size() if events else by_pair.last()).to_dict()
+    assert pairs_of(by_item) == {pair[::-1]: value for pair, value in found.items()}
+    listed = list(found.items())
+    assert (pairs_of(held), pairs_of(rest)) == (dict(listed[::2]), dict(listed[1::2]))
+    for each in (ratings, by_item, rest, held):
+        np.testing.assert_array_equal(each.item_counts, each.per_item(np.ones(len(each.items))))
 
 
 @given(rows, st.sampled_from([None, 0, 1e9]))
