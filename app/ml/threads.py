@@ -12,7 +12,13 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-_THREAD_NAME = "numerics"
+
+
+class _Thread(threading.local):
+    is_working = False  # on an item of `parallel`
+
+
+_thread = _Thread()
 
 
 @cache
@@ -27,7 +33,7 @@ def use_one_blas_thread() -> None:
 @cache
 def _pool() -> ThreadPoolExecutor:
     use_one_blas_thread()
-    return ThreadPoolExecutor(CORES, thread_name_prefix=_THREAD_NAME)
+    return ThreadPoolExecutor(CORES, "numerics", setattr, (_thread, "is_working", True))
 
 
 def parallel(
@@ -39,9 +45,25 @@ def parallel(
     """
     pool = _pool()
     pending = list(items)
-    if len(pending) < 2 or threading.current_thread().name.startswith(_THREAD_NAME):
+    if len(pending) < 2 or _thread.is_working:
         return map(work, pending)
+    if len(pending) <= min(at_once or CORES, CORES):
+        return _joining_in(work, pending[0], [pool.submit(work, item) for item in pending[1:]])
     return _in_turn(work, pending, at_once) if at_once else pool.map(work, pending)
+
+
+def _joining_in(
+    work: Callable[[Item], Result], first: Item, others: list[Future[Result]]
+) -> Iterator[Result]:
+    """The caller would only wait for the first result, and waking it takes long."""
+    _thread.is_working = True
+    try:
+        result = work(first)
+    finally:
+        _thread.is_working = False
+    yield result
+    while others:
+        yield others.pop(0).result()
 
 
 def _in_turn(work: Callable[[Item], Result], items: list[Item], at_once: int) -> Iterator[Result]:

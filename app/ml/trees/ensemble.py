@@ -9,7 +9,7 @@ import numpy as np
 from app.arrays import Array, Design, Integers, Matrix, Vector
 from app.ml.estimator import Prediction
 from app.ml.explanations import explanations
-from app.ml.kernel import kernel
+from app.ml.kernel import lean_kernel
 from app.ml.legend import Legend
 from app.ml.probabilities import likeliest
 from app.ml.stored import Stored
@@ -125,7 +125,7 @@ def from_shares(scores: Matrix, positive: int | None) -> Prediction:
     return likeliest(shares)
 
 
-@kernel
+@lean_kernel
 def _child(node: Any, value: float) -> int:
     if value != value:
         goes_left = node["missing_left"]
@@ -137,7 +137,7 @@ def _child(node: Any, value: float) -> int:
     return child
 
 
-@kernel
+@lean_kernel
 def _score(
     nodes: Array,
     values: Matrix,
@@ -177,7 +177,7 @@ def _score(
                     own[row, column] += values[reached[row], output]
 
 
-@kernel
+@lean_kernel
 def _credit(
     nodes: Array,
     values: Matrix,

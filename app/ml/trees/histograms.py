@@ -6,7 +6,7 @@ The channels are [Σ weight, Σ weight·target]; with many classes, the weight a
 import numpy as np
 
 from app.arrays import Array, Vector
-from app.ml.kernel import kernel
+from app.ml.kernel import lean_kernel
 from app.ml.trees.bins import Bins
 
 # One row's part in the channels: its weight goes to the first, and `amount` to `channel`.
@@ -18,7 +18,7 @@ _ROWS_FETCHED = 64
 _CODES_PER_LINE = 32
 
 
-@kernel
+@lean_kernel
 def enter(rows: Array, targets: Vector, weights: Vector, entries: Array, totals: Vector) -> bool:
     """Fill the `entries` and `totals` of a node's rows, and say whether their targets differ."""
     for channel in range(len(totals)):
@@ -39,7 +39,7 @@ def enter(rows: Array, targets: Vector, weights: Vector, entries: Array, totals:
     return mixed
 
 
-@kernel
+@lean_kernel
 def accumulate(
     cells: Vector,
     channels: int,
@@ -80,7 +80,7 @@ def accumulate(
     return fetched
 
 
-@kernel
+@lean_kernel
 def _add_abreast(
     cells: Vector,
     stride: np.uint64,
