@@ -4,7 +4,7 @@ import scipy
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.ml.neighbours import NeighbourIndex
+from app.ml.neighbours.index import NeighbourIndex
 
 
 def assert_exact(X, queries, k, form=np.asarray):
@@ -53,3 +53,24 @@ def test_one_huge_row_does_not_blur_the_others(width):
     X[0] = 1e300
     assert_exact(X, X[1:30] + 0.01, 3)
     assert NeighbourIndex(X).nearest(X[:1], 2)[0][0, 0] == 0
+
+
+@pytest.mark.parametrize("width", [1, 3, 6])
+@pytest.mark.parametrize("kind", ["few distinct rows", "one odd row", "doubling"])
+def test_lopsided_rows_make_a_sound_tree(kind, width):
+    random = np.random.default_rng(0)
+    X = {
+        "few distinct rows": random.integers(2, size=(1500, width)).astype(float),
+        "one odd row": np.eye(1500, width, -7),
+        "doubling": 2.0 ** random.integers(-200, 200, (1500, 1)).repeat(width, axis=1),
+    }[kind]
+    assert_exact(X, X[:40], 50)
+
+
+@pytest.mark.parametrize("width", [7, 64, 501])
+def test_rounding_to_sixteen_bits_hides_no_neighbour(width):
+    """All of a row's values round the same way, which is the most that rounding can add up to."""
+    random = np.random.default_rng(0)
+    sides = np.resize([-1.0, 0.0, 1.0], (700, 1))
+    X = sides + 1e-7 * random.normal(size=(700, width))
+    assert_exact(X[:650], X[650:], 3)

@@ -12,7 +12,7 @@ from app.ml.data import Data
 from app.ml.either_task import EitherTaskParams
 from app.ml.estimator import Estimator, Prediction, Shape
 from app.ml.legend import Legend
-from app.ml.neighbours import NeighbourIndex
+from app.ml.neighbours.index import NeighbourIndex
 from app.ml.probabilities import likeliest
 from app.ml.run import Run
 

@@ -1,0 +1,133 @@
+"""A k-d tree (Friedman, Bentley and Finkel, 1977): the way to search among few features."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from app.arrays import Array, Integers, Matrix
+from app.ml.kernel import lean_kernel
+from app.ml.neighbours.shortlist import TIE, Shortlists, offer
+
+_LEAF_ROWS = 32
+_ROWS_LOOKED_AT = 16
+_NODE = np.dtype(
+    [
+        ("cut", np.float64),  # values up to this go left
+        ("column", np.int64),
+        ("left", np.int64),  # the right child follows the left; 0 in a leaf
+        ("start", np.int64),
+        ("stop", np.int64),
+        ("depth", np.int64),
+        ("alike", np.bool_),  # whether its rows are all the same
+    ],
+    align=True,
+)
+
+
+class KdTree(NamedTuple):
+    nodes: Array
+    rows: Array  # each node's lie together, and ascend within a leaf; uint32
+    points: Matrix  # the values of `rows`
+    depth: int
+
+    @classmethod
+    def of(cls, X: Matrix) -> Self:
+        nodes, rows = np.zeros(2 * len(X), _NODE), np.arange(len(X), dtype=np.uint32)
+        count = _build(X, nodes, rows, np.empty_like(rows))
+        return cls(nodes[:count].copy(), rows, X.take(rows, axis=0), int(nodes["depth"][count - 1]))
+
+    def search(self, queries: Matrix, lists: Shortlists) -> None:
+        waiting = np.empty(self.depth + 1, np.int64)
+        gaps = np.empty((len(waiting), queries.shape[1]))
+        _search(self, queries, lists, waiting, gaps)
+
+
+@lean_kernel
+def _build(X: Matrix, nodes: Array, rows: Array, spare: Array) -> int:
+    """Split level by level, and return the number of nodes."""
+    nodes[0]["stop"] = len(rows)
+    index, count = 0, 1
+    while index < count:
+        node = nodes[index]
+        index += 1
+        own = rows[node["start"] : node["stop"]]
+        if len(own) <= _LEAF_ROWS:
+            continue
+        step = len(own) // _ROWS_LOOKED_AT
+        while step and not _choose_cut(X, own, step, node):
+            step = int(step > 1)
+        node["alike"] = not step
+        if step:
+            left, right = nodes[count], nodes[count + 1]
+            left["start"], right["stop"] = node["start"], node["stop"]
+            left["stop"] = right["start"] = node["start"] + _partition(X, node, own, spare)
+            left["depth"] = right["depth"] = node["depth"] + 1
+            node["left"] = count
+            count += 2
+    return count
+
+
+@lean_kernel
+def _choose_cut(X: Matrix, rows: Array, step: int, node: Array) -> bool:
+    """The middle of the widest column in every `step`th row, unless those rows are all the same."""
+    widest = 0.0
+    for column in range(X.shape[1]):
+        low = high = X[rows[0], column]
+        for position in range(step, len(rows), step):
+            value = X[rows[np.uint64(position)], column]
+            low, high = min(low, value), max(high, value)
+        if high - low > widest:
+            widest, middle = high - low, low / 2 + high / 2
+            node["column"], node["cut"] = column, middle if low < middle < high else low
+    return widest > 0.0
+
+
+@lean_kernel
+def _partition(X: Matrix, node: Array, rows: Array, spare: Array) -> int:
+    column, cut = np.uint64(node["column"]), node["cut"]
+    lefts = rights = np.uint64(0)
+    for position in range(len(rows)):
+        row = rows[position]
+        # Writing to both sides spares a branch that no processor could predict.
+        rows[lefts] = spare[rights] = row
+        lefts += np.uint64(X[row, column] <= cut)
+        rights = np.uint64(position + 1) - lefts
+    for position in range(rights):
+        rows[lefts + np.uint64(position)] = spare[position]
+    return int(np.int64(lefts))
+
+
+@lean_kernel
+def _search(
+    tree: KdTree, queries: Matrix, lists: Shortlists, waiting: Integers, gaps: Matrix
+) -> None:
+    """`waiting` is a stack of nodes, and `gaps` how far the query lies outside each, by column."""
+    nodes, rows, points, _ = tree
+    k, unit = lists.places.shape[1], lists.unit
+    for query in range(len(queries)):
+        waiting[0], top = 0, 0
+        for column in range(gaps.shape[1]):
+            gaps[0, column] = 0.0
+        while top >= 0:
+            node = nodes[waiting[top]]
+            square = 0.0
+            for column in range(gaps.shape[1]):
+                square += gaps[top, column] ** 2
+            if square * (1 - TIE) > lists.squares[query, k - 1]:
+                top -= 1
+            elif node["left"]:
+                gap = queries[query, node["column"]] - node["cut"]
+                waiting[top], waiting[top + 1] = node["left"] + (gap <= 0), node["left"] + (gap > 0)
+                for column in range(gaps.shape[1]):
+                    gaps[top + 1, column] = gaps[top, column]
+                gaps[top, node["column"]] = gap * unit
+                top += 1
+            else:
+                stop = min(node["stop"], node["start"] + k) if node["alike"] else node["stop"]
+                for position in range(np.uint64(node["start"]), np.uint64(stop)):
+                    square = 0.0
+                    for column in range(gaps.shape[1]):
+                        square += ((queries[query, column] - points[position, column]) * unit) ** 2
+                    if not square * (1 - TIE) > lists.squares[query, k - 1]:
+                        offer(lists, query, np.int64(rows[position]))
+                top -= 1
