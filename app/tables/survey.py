@@ -48,14 +48,22 @@ class Survey:
         return self.digest.origin.positions is not None
 
     def tallies(self, columns: Mapping[int, int]) -> dict[int, Tally]:
-        """These columns in full, each as far as its own number of distinct cells."""
-        talliers = {at: Tallier(most, by_kind=False) for at, most in columns.items()}
+        """These columns in full, each as far as its own number of distinct cells.
+
+        Those that are known to have more stay as they are, as a million ids would take much memory.
+        """
+        beyond = {
+            at: cells
+            for at, most in columns.items()
+            if isinstance(cells := self.digest.columns[at], Tally) and cells.least_distinct > most
+        }
+        talliers = {at: Tallier(columns[at], by_kind=False) for at in columns if at not in beyond}
         for block in self.blocks if talliers else ():
             for at, tallier in talliers.items():
                 tallier.add(coded(block.columns[at]), np.asarray(block.origin.positions))
             if all(tallier.is_done for tallier in talliers.values()):
                 break
-        return {at: tallier.tally() for at, tallier in talliers.items()}
+        return beyond | {at: tallier.tally() for at, tallier in talliers.items()}
 
 
 class _Watcher:

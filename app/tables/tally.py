@@ -6,11 +6,13 @@ one of those. Two cells are of one kind if no rule that decides a column's type 
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from math import sqrt
 from typing import Any
 
 import numpy as np
 
 from app.arrays import Integers
+from app.tables import limits
 from app.tables.conventions import decimal_evidence
 from app.tables.dates import date_readings, time_of_day
 from app.tables.numbers import UNREADABLE, Readings, is_code, is_whole, number_readings, unit_of
@@ -20,6 +22,9 @@ from app.tables.words import has_no_value
 
 MOST_TALLIED = 2**14
 _KEPT_OF_A_KIND = 128  # more than the stray cells that a column may have
+# One distinct text in so many is counted, as its hash decides.
+_COUNTED_ONE_IN = 64
+_DEVIATIONS_OF_DOUBT = 8
 
 Kind = Callable[[Coded, int], Hashable]
 
@@ -31,6 +36,8 @@ class Tally(Coded):
     totals: Integers = field(kw_only=True)
     first_rows: Integers = field(kw_only=True)
     is_complete: bool = field(kw_only=True)
+    # Of one that is not: the column has at least so many distinct cells.
+    least_distinct: float = field(kw_only=True)
 
     @property
     def counts(self) -> Integers:
@@ -49,6 +56,7 @@ class Tallier:
         self._first_rows: list[int] = []
         self._kinds: list[Kind] | None = None  # until the limit is passed
         self._kept: dict[Hashable, list[int]] = {}
+        self._counted: set[int] = set()
 
     @property
     def is_done(self) -> bool:
@@ -56,8 +64,18 @@ class Tallier:
         return self._kinds == []
 
     def add(self, cells: Coded, places: Integers) -> None:
-        if self.is_done:
-            return
+        if not self.is_done:
+            self._tally(cells, places)
+        if self._kinds is not None and self._least_distinct <= limits.MOST_LEVELS:
+            hashes = (hash(cell) for cell in cells.values if type(cell) is str)
+            self._counted.update(each for each in hashes if not each % _COUNTED_ONE_IN)
+
+    @property
+    def _least_distinct(self) -> float:
+        count = len(self._counted)
+        return _COUNTED_ONE_IN * (count - _DEVIATIONS_OF_DOUBT * sqrt(count))
+
+    def _tally(self, cells: Coded, places: Integers) -> None:
         firsts = np.full(len(cells.values), len(places) - 1)
         firsts[cells.index[::-1]] = np.arange(len(places))[::-1]
         counts, rows = cells.counts.tolist(), (places[firsts] - 1).tolist()
@@ -89,6 +107,7 @@ class Tallier:
             totals=np.array(self._totals, np.int64),
             first_rows=np.array(self._first_rows, np.int64),
             is_complete=self._kinds is None,
+            least_distinct=self._least_distinct,
         )
 
     def _telling_kinds(self) -> list[Kind]:

@@ -201,3 +201,11 @@ def test_a_column_of_very_many_values_is_text_unless_a_category_is_asked_for(mon
     monkeypatch.setattr(limits, "usable_bytes", lambda: 2**15)
     with pytest.raises(TooLarge, match="types=key:text"):
         read(types="key:category")
+
+
+def test_ids_that_are_far_too_many_for_a_category_are_never_gathered():
+    content = "id,shop\n" + "".join(f"user-{at},shop-{at % 600}\n" for at in range(12_000))
+    with patch("app.tables.survey.Tallier", wraps=tally.Tallier) as made:
+        schema = outcome(content.encode(), {}, MOST_TALLIED=60, MOST_LEVELS=600)[0][0]
+    assert [column["type"] for column in schema["columns"]] == ["text", "category"]
+    assert [call.args for call in made.call_args_list].count((600,)) == 1
