@@ -14,7 +14,7 @@ from app.ml.data import Block, FromArrays
 from app.ml.spill import release
 from app.storage.blobs import BlobAddress, Blobs
 from app.storage.locations import open_blobs
-from app.tables.stored import Part, StoredTable, open_table
+from app.tables.stored import Part, StoredTable, mapped_ranges
 from app.tables.table import Schema, Table
 
 
@@ -52,7 +52,7 @@ class DatasetFile:
         return self._table.read(start, stop, names)
 
     def mapped(self) -> Table:
-        return open_table(self._file.blobs.path(self._file.key))
+        return self._table.through(mapped_ranges(self._file.blobs.path(self._file.key))).mapped()
 
 
 @dataclass(frozen=True)

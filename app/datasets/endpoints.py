@@ -4,18 +4,15 @@ from urllib.parse import quote
 from fastapi import APIRouter, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
-from sqlalchemy import select
 from starlette.background import BackgroundTask
 
 from app.datasets import service
 from app.datasets.schemas import Dataset, UploadOptions
 from app.datasets.upload import Upload, receive, release_memory
 from app.storage.encoding import new_id
-from app.storage.schema import datasets
 from app.storage.store import Store
 from app.storage.sweep import adding
 from app.tables.rows import to_rows
-from app.web.caller import caller
 from app.web.examples import DATASETS
 from app.web.idempotency import KeyHeader, once, request_key
 from app.web.openapi import FILE_SCHEMA, rows_body
@@ -87,15 +84,7 @@ def _read_and_add(
 @router.get("", response_model=Page[Dataset])
 def list_datasets(store: CurrentStore, paging: Paging) -> Json:
     """Newest first."""
-    with store.database.read() as connection:
-        query = select(datasets)
-        return paging.newest_first(
-            connection,
-            query,
-            datasets.c.position,
-            service.describe,
-            visible=lambda row: caller.get().sees_dataset(row.name),
-        )
+    return service.page(store, paging)
 
 
 @router.get("/{dataset}", response_model=Dataset)

@@ -10,6 +10,7 @@ from app.storage.encoding import timestamp
 from app.storage.reserve import deleting
 from app.storage.store import Store, refuse_if_in_use
 from app.web.caller import caller
+from app.web.responses import Json, Paging
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,17 @@ class NamedUploads:
             return row
         names = filter(who.sees_dataset, connection.scalars(select(columns.name).distinct()))
         raise NotFound(f'No {self.noun} "{reference[:200]}". {did_you_mean(reference, names)}')
+
+    def page(self, store: Store, paging: Paging) -> Json:
+        who, position = caller.get(), self.table.c.position
+        with store.database.read() as connection:
+            return paging.newest_first(
+                connection,
+                select(self.table),
+                position,
+                self.describe,
+                visible=lambda row: who.sees_dataset(row.name),
+            )
 
     def remove(self, store: Store, reference: str) -> None:
         with deleting(store) as connection:

@@ -20,7 +20,7 @@ from app.tables.writing import with_shared_levels, write_table
 from app.web.caller import caller
 
 _UPLOADS = NamedUploads(datasets, "dataset")
-find, describe, remove = _UPLOADS.find, _UPLOADS.describe, _UPLOADS.remove
+find, describe, page, remove = _UPLOADS.find, _UPLOADS.describe, _UPLOADS.page, _UPLOADS.remove
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,10 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from sqlalchemy import select
 
 from app.datasets.upload import receive
 from app.files import service
 from app.files.schemas import FileOptions, StoredFile
-from app.files.tables import files
-from app.web.caller import caller
 from app.web.idempotency import KeyHeader, request_key
 from app.web.openapi import FILE_SCHEMA
 from app.web.responses import Json, Page, Paging
@@ -53,14 +50,7 @@ async def upload_file(
 @router.get("", response_model=Page[StoredFile])
 def list_files(store: CurrentStore, paging: Paging) -> Json:
     """Newest first."""
-    with store.database.read() as connection:
-        return paging.newest_first(
-            connection,
-            select(files),
-            files.c.position,
-            service.describe,
-            visible=lambda row: caller.get().sees_dataset(row.name),
-        )
+    return service.page(store, paging)
 
 
 @router.get("/{file}", response_model=StoredFile)

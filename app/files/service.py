@@ -17,7 +17,7 @@ from app.web.caller import caller
 from app.web.idempotency import RequestKey, once
 
 _UPLOADS = NamedUploads(files, "file")
-find, describe, remove = _UPLOADS.find, _UPLOADS.describe, _UPLOADS.remove
+find, describe, page, remove = _UPLOADS.find, _UPLOADS.describe, _UPLOADS.page, _UPLOADS.remove
 
 
 def add(store: Store, content: bytes, name: str | None, key: RequestKey | None) -> dict[str, Any]:

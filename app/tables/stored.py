@@ -9,10 +9,11 @@ import mmap
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from functools import partial
 from math import prod
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import orjson
@@ -78,6 +79,12 @@ class StoredTable:
                 name: [Page(*rows, [Part(*part) for part in parts]) for *rows, parts in pages]  # type: ignore[call-arg]
                 for name, pages in description["pages"].items()
             }
+
+    def through(self, read_range: ReadRange) -> Self:
+        """The same file, reached in another way."""
+        other = copy(self)
+        other._read_range = read_range
+        return other
 
     def read(self, start: int, stop: int, names: Sequence[str] | None = None) -> Table:
         schema = self.schema if names is None else self.schema.select(names)
@@ -168,10 +175,14 @@ class StoredTable:
 
 
 def open_table(path: Path) -> Table:
+    return StoredTable(mapped_ranges(path)).mapped()
+
+
+def mapped_ranges(path: Path) -> ReadRange:
     with _reporting_damage(), path.open("rb") as file:
         # A private mapping is writable, so kernels take it like any other array.
         content = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
-    return StoredTable(lambda start, stop: content[start:stop]).mapped()
+    return lambda start, stop: content[start:stop]
 
 
 def _first_format(heading: dict[str, Any], offset: int) -> dict[str, Any]:
