@@ -11,6 +11,7 @@ from app.ml.data import Block, Data, Shard
 from app.ml.examples import CELLS_BESIDE_A_ROW, Examples, Stretch
 from app.ml.legend import Features, Legend, Target
 from app.ml.prepare.images import Images
+from app.ml.spill import release
 from app.tables.table import Table
 
 
@@ -54,7 +55,11 @@ def _block(make_X: Callable[[Stretch], Design], stretch: Stretch) -> Block:
 
 
 def _matrix(plan: Preparation, stretch: Stretch) -> Design:
-    return plan.apply(*stretch.features())
+    table, rows = stretch.features()
+    X = plan.apply(table, rows)
+    # A mapped dataset would else stay in memory beside the matrix that is made of it.
+    release(table.cells, *(each for each in table.vectors.values() if isinstance(each, np.ndarray)))
+    return X
 
 
 def _synthetic(plan: Preparation, images: Images, seed: list[int], stretch: Stretch) -> Design:
