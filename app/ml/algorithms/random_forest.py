@@ -7,20 +7,21 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import ConfigDict, Field
 
-from app.arrays import Design
+from app.arrays import Array, Design, Integers, Vector
 from app.ml.data import Data
 from app.ml.estimator import Estimator, Prediction, Shape
+from app.ml.kernel import lean_kernel
 from app.ml.legend import Legend
 from app.ml.run import Run
 from app.ml.threads import parallel
 from app.ml.trees.ensemble import Ensemble, from_shares
-from app.ml.trees.grow import Grower, Tree
+from app.ml.trees.grow import Grower, Tree, random_below
 from app.ml.trees.training import TrainingSet, TreeParams
 
 # Leaves grow with the table, which keeps a forest's size within bounds.
 _ROWS_PER_LEAF_ROW = 25_000
 _REGRESSION_SHARE = 0.5
-_FIRST_TREE_STREAM = 100
+_TREE_STREAM = 100
 
 
 class RandomForestParams(TreeParams):
@@ -68,15 +69,15 @@ class RandomForest(Estimator[RandomForestParams]):
         grower = Grower(training.bins, training.outputs, limits)
         usable = np.flatnonzero(training.weights > 0)
 
-        def grow(number: int) -> Tree:
-            random = run.random(_FIRST_TREE_STREAM + number)
-            drawn = usable[random.integers(len(usable), size=len(usable))]
-            weights = np.bincount(drawn, minlength=data.count) * training.weights
-            rows, seed = np.flatnonzero(weights > 0), int(random.integers(2**62))
-            return grower.grow(rows, training.targets, weights, seed=seed)
+        def grow(seed: int) -> Tree:
+            rows, weights = np.empty(len(usable), np.uint32), np.zeros(data.count)
+            count, seed = _bootstrap(usable, training.weights, seed, rows, weights)
+            return grower.grow(rows[:count], training.targets, weights, seed=seed)
 
         trees = []
-        for tree in parallel(grow, range(params.trees)):
+        for tree in parallel(
+            grow, run.random(_TREE_STREAM).integers(2**62, size=params.trees).tolist()
+        ):
             trees.append(tree)
             run.report(len(trees) / params.trees)
         forest = Ensemble.of(training, trees, np.zeros(training.outputs), 1 / params.trees)
@@ -95,3 +96,18 @@ class RandomForest(Estimator[RandomForestParams]):
             "mean_leaves": (len(self.forest.nodes) / trees + 1) / 2,
             "importances": self.forest.importances(legend),
         }
+
+
+@lean_kernel
+def _bootstrap(
+    usable: Integers, weights: Vector, seed: int, rows: Array, drawn: Vector
+) -> tuple[int, int]:
+    """Draw with replacement into `drawn`, and list those `rows`. Returns their count and a seed."""
+    for _ in range(len(usable)):
+        seed, place = random_below(seed, len(usable))
+        drawn[usable[place]] += weights[usable[place]]
+    count = 0
+    for row in usable:
+        rows[count] = row
+        count += drawn[row] > 0
+    return count, seed

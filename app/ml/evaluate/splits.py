@@ -54,6 +54,9 @@ def inner_folds(data: Data, folds: int, seed: int) -> Array:
         # Chance alone spreads so many rows evenly, and this takes just a byte for each.
         pattern = random.integers(folds, size=_PATTERN_LENGTH, dtype=np.int8)
         return data.per_row(lambda block: pattern[block.rows % _PATTERN_LENGTH])
-    _, first, original = np.unique(data.rows, return_index=True, return_inverse=True)
-    classes = data.y[first] if data.legend.target.task == "classification" else None
+    rows, classes = data.rows, data.y if data.legend.target.task == "classification" else None
+    if (rows[1:] > rows[:-1]).all():
+        return fold_numbers(len(rows), folds, classes, random)
+    _, first, original = np.unique(rows, return_index=True, return_inverse=True)
+    classes = None if classes is None else classes[first]
     return fold_numbers(len(first), folds, classes, random)[original]

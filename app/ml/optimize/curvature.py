@@ -4,7 +4,7 @@ All are taken about the rows' curvature-weighted mean, which parts the intercept
 """
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from itertools import combinations
 from operator import add
 from typing import Any
@@ -20,6 +20,7 @@ from app.ml.optimize.losses import SOFTMAX, pointwise, softmax_loss
 from app.ml.optimize.objective import LinearObjective, cached_chunks
 from app.ml.optimize.quadratic import Cholesky, minimize_with_l1
 from app.ml.probabilities import softmax
+from app.ml.products import times
 
 # Keeps a row that is fitted with certainty from making a sum of curvatures zero.
 _LEAST_CURVATURE = 1e-14
@@ -96,6 +97,7 @@ def inverse_curvature(
     step: Callable[..., tuple[Any, ...]] = _diagonal_moments if diagonal else _shared_moments
     totals, *sums = objective.data.sum(step, objective.loss, objective.table(point))
     mean_total = totals.mean()
+    solve: Callable[[Matrix], Matrix]
     if diagonal:
         centre = sums[0] / mean_total * objective.intercept
         spread = np.maximum(sums[1] - mean_total * centre**2, _LEAST_CURVATURE * sums[1])
@@ -107,7 +109,8 @@ def inverse_curvature(
         solve = (1 / spread[:, None]).__mul__
     else:
         centre = sums[0].mean * objective.intercept
-        solve = Cholesky(sums[0].about(centre) + objective.l2 * np.eye(len(centre)))
+        matrix = sums[0].about(centre) + objective.l2 * np.eye(len(centre))
+        solve = partial(times, Cholesky(matrix).inverse())
     factors = objective.total_weight * mean_total / totals
     # Adding the same to every class's score changes no probability, so no step should.
     balanced = objective.loss == SOFTMAX and not objective.l1

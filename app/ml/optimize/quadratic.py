@@ -35,6 +35,11 @@ class Cholesky:
         solution: Matrix = scipy.linalg.lapack.dpotrs(self._factor, right, lower=1)[0]
         return solution
 
+    def inverse(self) -> Matrix:
+        """Less exact than solving, but several times faster to apply."""
+        half = scipy.linalg.lapack.dpotri(self._factor, lower=1)[0]
+        return np.ascontiguousarray(half.T + np.tril(half, -1))
+
 
 def minimize_with_l1(matrix: Matrix, right: Vector, l1: Vector, start: Vector) -> Vector:
     point = start.copy()

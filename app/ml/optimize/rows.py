@@ -9,10 +9,13 @@ from numpy.typing import NDArray
 from app.arrays import Design, Integers, Vector
 from app.ml.data import Block, Data
 from app.ml.kernel import vector_kernel
+from app.ml.prefetch import LINE_BYTES, ROWS_AHEAD, prefetch
 from app.ml.threads import parallel
 
 _RUN_LENGTH = 32
 _FEWEST_RUNS = 1000
+# The processor follows a longer row by itself.
+_MOST_CELLS_FETCHED = 128
 
 
 class Rows(NamedTuple):
@@ -58,6 +61,20 @@ class Deck:
             random.permutation(-(-count // length))[:, None] * length + np.arange(length)
         ).ravel()
         return rows[rows < count]
+
+
+@vector_kernel
+def fetch_ahead(rows: Rows, order: Integers, place: int) -> int:
+    """Ask for a row that comes soon after `place` in a shuffled order, and return it."""
+    prefetch(rows.starts, order[min(place + 2 * ROWS_AHEAD, len(order) - 1)])
+    row: int = order[min(place + ROWS_AHEAD, len(order) - 1)]
+    start, step = rows.starts[row], LINE_BYTES // 8
+    for cell in range(
+        start, min(rows.starts[row + 1], start + _MOST_CELLS_FETCHED) + step - 1, step
+    ):
+        prefetch(rows.values, cell)
+        prefetch(rows.columns, min(cell, len(rows.columns)))
+    return row
 
 
 @vector_kernel

@@ -63,7 +63,7 @@ def make_bins(
     starts = np.cumsum([0] + [len(lows) for lows, _ in ranges]).astype(np.uint32)
     lows, highs = (np.concatenate(each) for each in zip(*ranges, strict=True))
     # Adding zero rids the edges of -0.0, whose sign would mislead the search.
-    edges = np.append(midpoint(highs[:-1], lows[1:]), np.inf) + 0.0
+    edges = np.append(_midpoint(highs[:-1], lows[1:]), np.inf) + 0.0
     by_input = np.concatenate(list(data.map(_encode_block, inputs, starts, edges)), axis=1)
     for index, values in stand_ins.items():
         own = by_input[index : index + 1]
@@ -71,7 +71,7 @@ def make_bins(
     return Bins(np.ascontiguousarray(by_input.T), by_input, starts, lows, highs, categorical)
 
 
-def midpoint(below: Vector, above: Vector) -> Vector:
+def _midpoint(below: Vector, above: Vector) -> Vector:
     """A threshold that `below` meets and `above` exceeds, even where no number lies between."""
     middle = below / 2 + above / 2
     return np.where(middle < above, middle, below)

@@ -23,7 +23,7 @@ from app.ml.trees.training import TrainingSet
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-_Draw = tuple[Integers, Integers]  # rows and inputs
+_Draw = tuple[Array, Integers]  # rows and inputs
 
 _LEAST_CURVATURE = 1e-6
 _ABSENT_CLASS_ROWS = 0.1
@@ -56,7 +56,7 @@ class Booster:
         self.loss = SQUARED if training.positive is None else LOGISTIC
         weights = training.weights * ~held
         self.base = _first_scores(training, weights)
-        self.usable = np.flatnonzero(weights > 0)
+        self.usable = np.flatnonzero(weights > 0).astype(np.uint32)
         self.loss_unit = training.scale * training.scale
         self.total_weight = float(weights.sum())
         count, outputs = len(held), training.outputs

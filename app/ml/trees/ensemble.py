@@ -15,7 +15,6 @@ from app.ml.probabilities import likeliest
 from app.ml.stored import Stored
 from app.ml.telling import largest
 from app.ml.threads import parallel
-from app.ml.trees.bins import midpoint
 from app.ml.trees.grow import Tree
 from app.ml.trees.inputs import Inputs
 from app.ml.trees.training import TrainingSet
@@ -61,19 +60,8 @@ class Ensemble(Stored):
         bins, sizes = training.bins, [len(tree.nodes) for tree in trees]
         roots = np.cumsum([0, *sizes[:-1]])
         nodes, gains = np.zeros(sum(sizes), NODE), np.zeros(len(bins.categorical))
-        # As bytes, since NumPy joins records a field at a time.
-        grown = np.concatenate([tree.nodes.view(np.uint8) for tree in trees])
-        grown = grown.view(trees[0].nodes.dtype)
-        at = np.flatnonzero(grown["left"])
-        inputs = grown["input"][at]
-        first = bins.starts[inputs]
-        below, above = bins.highs[first + grown["cut"][at]], bins.lows[first + grown["above"][at]]
-        # A split of the missing rows from all others has infinity above it.
-        nodes["threshold"][at] = np.where(above < np.inf, midpoint(below, above), np.inf)
-        nodes["left"][at] = grown["left"][at] + np.repeat(roots, sizes)[at]
-        for field in ("members", "input", "missing_left"):
-            nodes[field][at] = grown[field][at]
-        gains += np.bincount(inputs, grown["gain"][at], len(gains))
+        for tree, root in zip(trees, roots, strict=True):
+            _finish(tree.nodes, bins.starts, bins.lows, bins.highs, root, nodes, gains)
         values = np.concatenate([tree.values for tree in trees])
         values *= factor * training.scale
         if first_outputs is None:
@@ -123,6 +111,24 @@ def from_shares(scores: Matrix, positive: int | None) -> Prediction:
     if shares.shape[1] == 1:
         shares = np.concatenate((1 - shares, shares) if positive else (shares, 1 - shares), axis=1)
     return likeliest(shares)
+
+
+@lean_kernel
+def _finish(
+    tree: Array, starts: Array, lows: Vector, highs: Vector, root: int, nodes: Array, gains: Vector
+) -> None:
+    """Write a grown tree's splits to `nodes`, from `root` on, with thresholds in place of bins."""
+    for index in range(len(tree)):
+        grown, node = tree[index], nodes[root + index]
+        if grown["left"]:
+            first = starts[grown["input"]]
+            below, above = highs[first + grown["cut"]], lows[first + grown["above"]]
+            middle = below / 2 + above / 2
+            # A split of the missing rows from all others has infinity above it.
+            node["threshold"] = middle if middle < above or above == np.inf else below
+            node["left"], node["input"] = root + grown["left"], grown["input"]
+            node["members"], node["missing_left"] = grown["members"], grown["missing_left"]
+            gains[grown["input"]] += grown["gain"]
 
 
 @lean_kernel

@@ -69,7 +69,7 @@ class Grower(threading.local):
 
     def grow(
         self,
-        rows: Integers,
+        rows: Array,
         targets: Vector,
         weights: Vector,
         inputs: Integers | None = None,
@@ -182,13 +182,19 @@ def _next_to_split(nodes: Array, waiting: Array, count: int, limits: Limits) -> 
 
 @lean_kernel
 def _draw(inputs: Array, first: int, count: int, seed: int) -> int:
-    """Shuffle `count` of the inputs from `first` on to the front, by Knuth's linear generator."""
+    """Shuffle `count` of the inputs from `first` on to the front."""
     if first + count < len(inputs):
         for position in range(first, first + count):
-            seed = seed * 6364136223846793005 + 1442695040888963407
-            other = position + ((((seed >> 33) & 0x7FFFFFFF) * (len(inputs) - position)) >> 31)
-            inputs[position], inputs[other] = inputs[other], inputs[position]
+            seed, step = random_below(seed, len(inputs) - position)
+            inputs[position], inputs[position + step] = inputs[position + step], inputs[position]
     return seed
+
+
+@lean_kernel
+def random_below(seed: int, limit: int) -> tuple[int, int]:
+    """The next seed of Knuth's linear generator, and a whole number from it."""
+    seed = seed * 6364136223846793005 + 1442695040888963407
+    return seed, (((seed >> 33) & 0x7FFFFFFF) * limit) >> 31
 
 
 @lean_kernel

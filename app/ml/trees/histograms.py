@@ -7,6 +7,7 @@ import numpy as np
 
 from app.arrays import Array, Vector
 from app.ml.kernel import lean_kernel
+from app.ml.prefetch import LINE_BYTES, ROWS_AHEAD, prefetch
 from app.ml.trees.bins import Bins
 
 # One row's part in the channels: its weight goes to the first, and `amount` to `channel`.
@@ -14,8 +15,7 @@ ENTRY = np.dtype([("weight", np.float64), ("amount", np.float64), ("channel", np
 _CACHED_CELLS = 2**20
 _DENSE_NODE = 20
 _ABREAST = 4
-_ROWS_FETCHED = 64
-_CODES_PER_LINE = 32
+_CODES_PER_LINE = LINE_BYTES // 2
 
 
 @lean_kernel
@@ -48,11 +48,10 @@ def accumulate(
     rows: Array,
     entries: Array,
     offsets: Array,
-) -> int:
+) -> None:
     """Add rows to a flat (bins, channels) histogram, reading codes in the order that misses least.
 
     The bins of `inputs` lie one after another from the start, so a few inputs stay in the cache.
-    What it returns means nothing: it keeps the compiler from dropping the reads that fetch ahead.
     """
     by_row, starts, stride = bins.by_row, bins.starts, np.uint64(channels)
     offsets[0] = 0
@@ -62,22 +61,17 @@ def accumulate(
         for place in range(0, len(inputs), _ABREAST):
             some = inputs[place : place + _ABREAST]
             _add_abreast(cells, stride, bins.by_input, some, offsets[place:], rows, entries)
-        return 0
-    fetched = 0
+        return
     for position in range(len(rows)):
-        if position % _ROWS_FETCHED == 0:
-            for ahead in range(position, min(position + _ROWS_FETCHED, len(rows))):
-                index, last = 0, by_row.shape[1] - 1
-                while index < last + _CODES_PER_LINE:
-                    fetched += by_row[rows[np.uint64(ahead)], np.uint64(min(index, last))]
-                    index += _CODES_PER_LINE
+        soon = rows[min(position + ROWS_AHEAD, len(rows) - 1)] * by_row.shape[1]
+        for index in range(0, by_row.shape[1] + _CODES_PER_LINE - 1, _CODES_PER_LINE):
+            prefetch(by_row, soon + index)
         row, entry = rows[position], entries[position]
         weight, amount, channel = entry["weight"], entry["amount"], entry["channel"]
         for place in range(len(inputs)):
             cell = (offsets[place] + by_row[row, inputs[place]]) * stride
             cells[cell] += weight
             cells[cell + channel] += amount
-    return fetched
 
 
 @lean_kernel

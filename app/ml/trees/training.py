@@ -91,13 +91,14 @@ class TrainingSet:
             offset, scale = centre_and_spread(y)
             y = y / scale - offset / scale
         elif target.binary:
-            y = (y == target.positive).astype(np.float64)
+            np.equal(y, target.positive, out=y)
         else:
             outputs = len(target.classes)
+        weights /= weights.mean()
         inputs, stand_ins = fit_inputs(data, y, run)
         bins = make_bins(data, inputs, stand_ins, params.max_bins, run)
         positive = None if target.task == "regression" else target.positive
-        return cls(inputs, bins, y, weights / weights.mean(), outputs, offset, scale, positive)
+        return cls(inputs, bins, y, weights, outputs, offset, scale, positive)
 
 
 def held_out_parts(data: Data, folds: int, rows_wanted: int, run: Run) -> list[Mask]:
