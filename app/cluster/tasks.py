@@ -4,6 +4,7 @@ Arguments and results are pickled here and not by Dask, which would look inside 
 only between the service's own processes, and nothing stored or sent by a user is unpickled.
 """
 
+import ctypes
 import pickle
 from dataclasses import dataclass
 from functools import cache, reduce
@@ -19,6 +20,8 @@ from app.tables.limits import usable_bytes
 
 # Dask starts to spill at 0.7 of a worker's memory, and shards under way need some too.
 _KEPT_SHARE = 0.45
+# glibc's M_TRIM_THRESHOLD and M_MMAP_THRESHOLD, at the most that it would raise them to by itself.
+_MALLOC_SETTINGS = {-1: 2**26, -3: 2**25}
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,15 @@ def room() -> Room:
     return Room(size, Path(worker.local_directory))
 
 
+@cache
+def _set_up() -> None:
+    """Dask has glibc give back every freed block, so each step would fault in its memory anew."""
+    use_one_blas_thread()
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        for setting, size in _MALLOC_SETTINGS.items():
+            mallopt(setting, size)
+
+
 def adopt(message: bytes, parents: Group | None) -> Group:
     shards = []
     for shard, keep, parent in pickle.loads(message):
@@ -45,14 +57,14 @@ def adopt(message: bytes, parents: Group | None) -> Group:
 
 
 def run_step(message: bytes, group: Group, places: list[int]) -> bytes:
-    use_one_blas_thread()
+    _set_up()
     step: Step = pickle.loads(message)
     partials = (step(group.shards[place].block()) for place in places)
     return pack([reduce(add_partials, partials)] if step.summed else list(partials))
 
 
 def run_each(message: bytes) -> bytes:
-    use_one_blas_thread()
+    _set_up()
     work, items = pickle.loads(message)
     return pack([work(item) for item in items])
 

@@ -109,7 +109,8 @@ def _continues_names(names: list[str], body: Grid) -> bool:
         return False
     lower = _names(body[0], [])
     named = [at for at, name in enumerate(lower) if name]
-    if not any(not names[at] or names.count(names[at]) > 1 for at in named):
+    uses = Counter(names)
+    if not any(not names[at] or uses[names[at]] > 1 for at in named):
         return False
     columns = zip(lower, zip_longest(*body[1:_TYPED_ROWS]), strict=False)
     heads = [

@@ -15,6 +15,7 @@ from app.ml.telling import telling_features
 
 DEFAULT_CLUSTERS = 8
 _MOST_SCORES_AT_ONCE = 2**20
+_CELLS_IN_CACHE, _FEWEST_ROWS_IN_CACHE = 2**16, 512
 
 
 def check_cluster_count(k: int | None, shape: Shape) -> None:
@@ -35,9 +36,11 @@ class Nearest:
         self.thresholds = squared_lengths(shifted) / 2
         self.sparse_thresholds = self.thresholds + self.origin @ self.factors
         self.rows_at_once = max(1, _MOST_SCORES_AT_ONCE // len(points))
+        self.rows_in_cache = max(_CELLS_IN_CACHE // sum(points.shape), _FEWEST_ROWS_IN_CACHE)
 
     def to(self, X: Design) -> Integers:
         count, step = X.shape[0], self.rows_at_once
+        step = min(step, self.rows_in_cache) if isinstance(X, np.ndarray) else step
         if count > step:
             return np.concatenate([self.to(X[at : at + step]) for at in range(0, count, step)])
         if isinstance(X, np.ndarray):
@@ -67,9 +70,11 @@ class Clustering(Estimator[P]):
         }
 
     def metrics(self, data: Data, held_out: bool) -> dict[str, Any]:
-        return {"distortion": data.sum(_cost, self) / data.totals.weight}
+        cost, weight = data.sum(_cost, self)
+        return {"distortion": cost / weight}
 
 
-def _cost(block: Block, model: Clustering[Any]) -> float:
+def _cost(block: Block, model: Clustering[Any]) -> tuple[float, float]:
     clusters = model.predict(block.X).values
-    return float(block.weights @ distances_to(block.X, model.centroids, clusters))
+    distances = distances_to(block.X, model.centroids, clusters)
+    return float(block.weights @ distances), float(block.weights.sum())

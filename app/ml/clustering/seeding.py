@@ -6,9 +6,10 @@ small, distant cluster is not missed. Seeds come from greedy k-means++ (Arthur a
 
 import numpy as np
 
-from app.arrays import Integers, dense
+from app.arrays import Integers, Matrix, Vector, dense
 from app.ml.clustering.distances import central, distances_to, squared_lengths
 from app.ml.data import Block, Data, joined
+from app.ml.kernel import vector_kernel
 from app.ml.run import Run
 from app.ml.threads import parallel
 from app.ml.variances import require_measurable
@@ -67,26 +68,24 @@ def spread_starts(sample: Block, k: int, restarts: int, run: Run) -> list[Intege
     lengths = squared_lengths(X) if isinstance(X, np.ndarray) else X.multiply(X).sum(axis=1)
 
     def draw(starts: Integers) -> Integers:
-        randoms, each = [run.random(start) for start in starts], np.arange(len(starts))
+        chances = np.array([run.random(start).random(1 + (k - 1) * trials) for start in starts])
         nearest = np.full((len(starts), len(weights)), np.inf)
-        seeds = np.empty((len(starts), k), np.int64)
-        for step in range(k):
-            chances = nearest * weights if step else np.broadcast_to(weights, nearest.shape)
-            candidates = np.array(
-                [
-                    np.searchsorted(ladder, random.random(trials if step else 1) * ladder[-1])
-                    for ladder, random in zip(np.cumsum(chances, axis=1), randoms, strict=True)
-                ]
-            )
-            products = (-2 * dense(X[candidates.ravel()])) @ X.T
-            distances = np.ascontiguousarray(products).reshape(*candidates.shape, -1)
-            distances += lengths
-            distances += lengths[candidates, None]
-            np.minimum(distances, nearest[:, None], out=distances)
-            best = np.argmin(distances @ weights, axis=1)
-            nearest, seeds[:, step] = np.maximum(distances[each, best], 0), candidates[each, best]
+        ladders = np.tile(np.cumsum(weights), (len(starts), 1))
+        seeds = np.empty((k, len(starts)), np.int64)
+        room = np.empty((len(starts) * trials, len(weights)))
+        for own_seeds, own_chances in zip(
+            seeds, np.split(chances, range(1, chances.shape[1], trials), axis=1), strict=True
+        ):
+            heights = own_chances * ladders[:, -1:]
+            candidates = np.array(list(map(np.ndarray.searchsorted, ladders, heights)))
+            factors, products = -2 * dense(X[candidates.ravel()]), room[: candidates.size]
+            if isinstance(X, np.ndarray):
+                np.matmul(factors, X.T, out=products)
+            else:
+                products[:] = factors @ X.T
+            _take_best(products, lengths, weights, candidates, nearest, ladders, own_seeds)
             run.report(0)
-        return seeds
+        return seeds.T
 
     # Starts that are drawn together share each pass over the rows.
     size = min(
@@ -94,3 +93,34 @@ def spread_starts(sample: Block, k: int, restarts: int, run: Run) -> list[Intege
     )
     groups = np.array_split(np.arange(restarts), -(-restarts // max(size, 1)))
     return [seeds for group in parallel(draw, groups) for seeds in group]
+
+
+@vector_kernel
+def _take_best(
+    products: Matrix,
+    lengths: Vector,
+    weights: Vector,
+    candidates: Integers,
+    nearest: Matrix,
+    ladders: Matrix,
+    seeds: Integers,
+) -> None:
+    """For each start: the candidate that leaves the least cost, and each row's chance after it."""
+    starts, trials = candidates.shape
+    for start in range(starts):
+        best, least = 0, np.inf
+        for trial in range(trials):
+            place, length, cost = start * trials + trial, lengths[candidates[start, trial]], 0.0
+            for row in range(len(weights)):
+                distance = products[place, row] + lengths[row] + length
+                cost += weights[row] * min(distance, nearest[start, row])
+            if cost < least:
+                best, least = trial, cost
+        seeds[start] = candidates[start, best]
+        place, length, height = start * trials + best, lengths[seeds[start]], 0.0
+        for row in range(len(weights)):
+            distance = products[place, row] + lengths[row] + length
+            nearest[start, row] = max(min(distance, nearest[start, row]), 0.0)
+        for row in range(len(weights)):
+            height += weights[row] * nearest[start, row]
+            ladders[start, row] = height
