@@ -13,6 +13,7 @@ from app.errors import Damaged, Unavailable
 
 _CONNECT_SECONDS = 5
 _POLL_SECONDS = 0.5
+_BATCH_SECONDS = 0.0005
 # Long enough for a worker that has just died to be started again.
 _SECONDS_WITHOUT_WORKERS = 10
 _SILENT_SECONDS = 60
@@ -34,6 +35,8 @@ class Connection:
                 "The Dask scheduler cannot be reached. Start it, check FITSERVE_DASK_SCHEDULER, "
                 'or use "compute": "local".'
             ) from None
+        # Dask would hold back a round's later tasks for 10 ms after it has sent the first.
+        self._client.scheduler_comm.interval = _BATCH_SECONDS
 
     def close(self) -> None:
         self._client.close(timeout=_CONNECT_SECONDS)

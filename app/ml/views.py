@@ -7,7 +7,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from app.arrays import Vector
+from app.arrays import Mask, Vector
 from app.ml.data import MOST_SHARD_CELLS
 from app.tables.bind import matching_names
 from app.tables.combine import stacked, table_of
@@ -106,7 +106,7 @@ class View:
             return self.of(as_category(alone.held, name), self.file)
         found: dict[Label, int] = {}
         is_scalar = name in alone.schema.slots
-        for table in [alone._distinct(name, most)] if is_scalar else alone.windows([name]):
+        for table in [self.tally(name, most)[0]] if is_scalar else alone.windows([name]):
             found |= dict.fromkeys(as_category(table, name).schema.by_name[name].levels, 1)
             if len(found) > most:
                 break
@@ -121,13 +121,33 @@ class View:
         columns = [self.as_classes(name).schema.by_name[name] for name in self.schema.names]
         return self.seen_as(Schema(columns=columns))
 
-    def _distinct(self, name: str, most: float) -> Table:
-        distinct = np.empty(0)
+    def tally(self, name: str, most: float) -> tuple[Table, Vector]:
+        """A column's distinct single values, and the rows of each. It may end at over `most`."""
+        if found := self._tallies.get(name):
+            return found
+        distinct, counts, is_whole = np.empty(0), np.empty(0), True
         for _, values in self.runs(name):
-            distinct = np.union1d(distinct, values)
-            if np.count_nonzero(distinct == distinct) > most:
+            own, own_counts = np.unique(values, return_counts=True)
+            distinct, places = np.unique(np.append(distinct, own), return_inverse=True)
+            counts = np.bincount(places, np.append(counts, own_counts))
+            if not (is_whole := np.count_nonzero(distinct == distinct) <= most):
                 break
-        return table_of([(self.schema.by_name[name], distinct)])
+        found = table_of([(self.schema.by_name[name], distinct)]), counts
+        if is_whole:
+            self._tallies[name] = found
+        return found
+
+    @cached_property
+    def _tallies(self) -> dict[str, tuple[Table, Vector]]:
+        return {}
+
+    def present(self, name: str) -> Mask:
+        """Which rows have a value. Numbers show that without being read as classes or ids."""
+        view, wanted = self, self.schema.by_name[name]
+        stored = None if self.held else self._file.schema.by_name.get(name)
+        if stored and stored.type == "number" and stored.missing == wanted.missing:
+            view = self.seen_as(Schema(columns=[stored]))
+        return np.concatenate([~np.isnan(values) for _, values in view.runs(name)])
 
     @cached_property
     def unseen(self) -> dict[str, list[Label]]:

@@ -59,10 +59,10 @@ def usable_examples(
         for start, values in weighing.runs(weights):
             _check_weights(values, weights, start)
             usable[start : start + len(values)] = values > 0
-    for start, y in labels.runs(labels.schema.names[0]) if labels else ():
-        absent = np.isnan(y)
-        usable[start : start + len(y)] &= ~absent
-        unlabelled += int(np.count_nonzero(absent))
+    if labels:
+        labelled = labels.present(labels.schema.names[0])
+        usable &= labelled
+        unlabelled = len(labelled) - int(np.count_nonzero(labelled))
     if unlabelled:
         run.note(f'Skipped {counted(unlabelled, "row")} of "{source.name}" with no target.')
     if not usable.any():

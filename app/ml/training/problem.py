@@ -81,7 +81,7 @@ class Problem:
             prepare,
             target,
             target_column,
-            _with_ids_present(examples, source.view, params, run),
+            _with_ids_present(examples, params, run),
             features.schema,
             side_tables,
         )
@@ -250,11 +250,9 @@ def _features(
     return features, prepare
 
 
-def _with_ids_present(examples: Examples, stored: View, params: Params, run: Run) -> Examples:
+def _with_ids_present(examples: Examples, params: Params, run: Run) -> Examples:
     for name in params.needs().ids:
-        # Only a text has to be read as an id to show whether it is one.
-        view = stored if name in stored.schema.slots else examples.features
-        present = examples.where(np.concatenate([~np.isnan(ids) for _, ids in view.runs(name)]))
+        present = examples.where(examples.features.present(name))
         if not present.count:
             raise InvalidInput(f'The column "{name}" is empty. Choose one that holds ids.')
         if absent := examples.count - present.count:

@@ -1,17 +1,18 @@
 """What kind of question a target column poses, and its values as numbers."""
 
-from itertools import chain
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from app.arrays import Integers
+from app.arrays import Integers, Vector
 from app.errors import InvalidInput, did_you_mean, quoted
 from app.ml.estimator import Params
 from app.ml.legend import Target, Task
 from app.ml.run import Run
 from app.ml.training.examples import Source
 from app.ml.views import View
+from app.tables.conform import conform
 from app.tables.table import Column, Label
 
 MOST_CLASSES = 1000
@@ -59,10 +60,11 @@ def choose_task(source: Source, name: str | None, params: Params | None, run: Ru
 
 def _numbered_classes(view: View, name: str) -> int:
     """How many classes these numbers name, or 0 if they look like amounts."""
-    distinct = np.empty(0)
-    for values in chain([view.values(name, 0, _PEEKED_ROWS)], (run for _, run in view.runs(name))):
-        distinct = np.union1d(distinct, np.unique(values))
-        distinct = distinct[~np.isnan(distinct)]
+    for read in (
+        lambda: np.unique(view.values(name, 0, _PEEKED_ROWS)),
+        lambda: view.tally(name, _MOST_NUMBERED_CLASSES)[0].values(name),
+    ):
+        distinct = (values := read())[~np.isnan(values)]
         if len(distinct) > _MOST_NUMBERED_CLASSES or (distinct % 1).any():
             return 0
     repeated = view.rows >= _FEWEST_ROWS_PER_NUMBERED_CLASS * len(distinct)
@@ -97,7 +99,7 @@ def _read_classes(
 ) -> TargetValues:
     name, labels = column.name, source.view.as_classes(column.name, MOST_CLASSES)
     (column,) = labels.schema.columns
-    counts = _class_counts(labels)
+    counts = _class_counts(source.view, labels)
     classes, found, labelled = column.levels, np.count_nonzero(counts), counts.sum()
     if found > MOST_CLASSES or found > max(labelled / 2, _MOST_NUMBERED_CLASSES):
         raise InvalidInput(
@@ -118,12 +120,17 @@ def _read_classes(
     return TargetValues(target, column, labels)
 
 
-def _class_counts(labels: View) -> Integers:
+def _class_counts(stored: View, labels: View) -> Integers:
     (column,) = labels.schema.columns
-    size = len(column.levels)
-    codes = (np.fmin(y, size).astype(np.int64) for _, y in labels.runs(column.name))
-    counts: Integers = np.sum([np.bincount(each, minlength=size + 1) for each in codes], axis=0)
-    return counts[:size]
+    name, size = column.name, len(column.levels)
+    runs: Iterable[tuple[Vector, Vector | None]] = ((y, None) for _, y in labels.runs(name))
+    if not labels.held and stored.schema.by_name[name].type == "number":
+        # They were counted when the classes were found, which spares a pass over the store.
+        distinct, rows = stored.tally(name, MOST_CLASSES)
+        runs = [(conform(distinct, labels.schema).values(name), rows)]
+    counts = [np.bincount(np.fmin(y, size).astype(np.int64), rows, size + 1) for y, rows in runs]
+    totals: Integers = np.sum(counts, axis=0, dtype=np.float64).astype(np.int64)
+    return totals[:size]
 
 
 def _class_index(column: Column, label: Label) -> int:
