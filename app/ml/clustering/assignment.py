@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from app.arrays import Array, Integers, Matrix, Matrix32, Vector
-from app.ml.clustering.distances import squared_distance, squared_lengths
+from app.ml.clustering.distances import squared_distance
 from app.ml.data import Block
 from app.ml.kernel import vector_kernel
 from app.ml.optimize.rows import Rows, rows_of
@@ -39,11 +39,26 @@ class Targets(NamedTuple):
 
 
 def targets_of(centroids: Matrix, origin: Vector, sparse: bool) -> Targets:
-    shifted = centroids - origin
-    with np.errstate(over="ignore"):  # an infinite score is settled in float64
-        factors = (-2 * (shifted.T if sparse else shifted)).astype(np.float32, order="C")
-        offsets = squared_lengths(shifted).astype(np.float32)
-    return Targets(centroids, squared_lengths(centroids), origin, factors, offsets)
+    factors, count = np.empty(centroids.shape, np.float32), len(centroids)
+    lengths, offsets = np.empty(count), np.empty(count, np.float32)
+    _fill_targets(centroids, origin, lengths, factors, offsets)
+    return Targets(centroids, lengths, origin, factors.T.copy() if sparse else factors, offsets)
+
+
+@vector_kernel
+def _fill_targets(
+    centroids: Matrix, origin: Vector, lengths: Vector, factors: Matrix32, offsets: Array
+) -> None:
+    """What overflows float32 gives an infinite score, which is settled in float64."""
+    for cluster in range(len(centroids)):
+        length = offset = 0.0
+        for column in range(len(origin)):
+            value = centroids[cluster, column]
+            shifted = value - origin[column]
+            factors[cluster, column] = -2 * shifted
+            length += value * value
+            offset += shifted * shifted
+        lengths[cluster], offsets[cluster] = length, offset
 
 
 class _Tile(NamedTuple):

@@ -40,7 +40,7 @@ def descend(data: Data, start: Matrix, max_iterations: int, tolerance: float, ru
     while not converged and len(distortions) < max_iterations:
         cost_before = clusters.cost
         clusters.move_to(proposal)
-        distortions.append(clusters.cost / float(clusters.sizes.sum()))
+        distortions.append(clusters.cost / clusters.weight)
         if len(distortions) * proposal.size <= _MOST_PATH_CELLS:
             path.append(proposal)
         run.report(len(distortions) / max_iterations, distortions[-1])
@@ -64,8 +64,9 @@ class _Clusters:
     def move_to(self, centroids: Matrix) -> None:
         self.targets = targets_of(centroids, self.origin, self.data.sparse)
         self.tally = self.data.sum(_tally, self.key, self.targets)
-        self.sizes: Vector = self.tally[:, WEIGHT] * (self.tally[:, COUNT] > 0)
-        self.cost = max(float(self.tally[:, COST].sum()), 0.0)
+        self.sizes: Vector = np.empty(len(centroids))
+        cost, self.weight = _read_tally(self.tally, self.sizes)
+        self.cost = max(cost, 0.0)
         require_measurable(self.cost)
         self.largest_cost = max(self.largest_cost, self.cost)
         if self.cost < _CANCELLED_SHARE * self.largest_cost:
@@ -89,6 +90,17 @@ class _Clusters:
     def forget(self) -> None:
         forget(self.data, self.key)
         self.largest_cost = 0.0
+
+
+@vector_kernel
+def _read_tally(tally: Matrix, sizes: Vector) -> tuple[float, float]:
+    """Fill in each cluster's weight, and return the cost and the weight of all."""
+    cost = weight = 0.0
+    for cluster in range(len(sizes)):
+        sizes[cluster] = tally[cluster, WEIGHT] * (tally[cluster, COUNT] > 0)
+        cost += tally[cluster, COST]
+        weight += sizes[cluster]
+    return cost, weight
 
 
 @vector_kernel

@@ -17,7 +17,7 @@ from app.ml.recommend.ratings import Ratings
 from app.ml.spill import release
 from app.tables.table import Column, Label
 
-# The sorted copies of the ratings that a fit holds at once.
+# The sorted copies of the ratings that a fit holds at once, where it has room for them.
 BYTES_PER_RATING = 200
 
 
