@@ -27,6 +27,7 @@ _MATRIX_BAND_ROWS = 256
 # A squared distance below this share of the squares it came from has lost half its digits.
 _CANCELLED = 1e-6
 _SCAN_ROWS = 512
+_CELLS_PER_LINE, _FETCHING_SHARE = 8, 64
 _CELLS_BETWEEN_REPORTS = 2**27
 
 
@@ -210,6 +211,12 @@ def _current_row(forest: _Forest, cluster: int, code: int, done: int) -> Vector:
     row: Vector = forest.matrix[cluster]
     pairs, costs, merged_sizes = forest.pairs, forest.costs, forest.merged_sizes
     own_size = forest.sizes[cluster]
+    # Many scattered reads are quicker once a pass in order has brought the row into the cache.
+    if (done - forest.seen[cluster]) * _FETCHING_SHARE > len(row):
+        total = 0.0
+        for line in range(len(row) // _CELLS_PER_LINE):
+            total += row[np.uint64(line * _CELLS_PER_LINE)]
+        forest.scanned[0] = total
     for merge in range(np.uint64(forest.seen[cluster]), np.uint64(done)):
         kept, ended = np.uint64(pairs[merge, 0]), np.uint64(pairs[merge, 1])
         sizes = merged_sizes[merge, 0], merged_sizes[merge, 1], own_size
