@@ -4,15 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.arrays import Array, Matrix, Sparse, Vector
+from app.arrays import Matrix, Sparse, Vector
 from app.ml.data import Block
-from app.ml.kernel import kernel, lean_kernel
+from app.ml.kernel import kernel
 from app.ml.optimize.rows import Rows, rows_of
-from app.ml.panels import ABREAST, FLOAT_LANES, add_float_products, empty_panels
 
-# Not a power of two, at which the panels would compete for the same places in the cache.
-_CHUNK_ROWS = 120
+_CHUNK_CELLS = 2**17
+# Fewer rows would spend more time on adding a wide product up than on making it.
+_FEWEST_ROWS_PER_COLUMN = 2
 _ROWS_FOR_ORIGIN = 64
+# BLAS is a tenth faster on a width that is a multiple of this.
+_BLAS_LANES = 4
 
 
 @dataclass(frozen=True)
@@ -52,13 +54,16 @@ def block_moments(block: Block, with_target: bool = False) -> Moments:
 def _dense_moments(X: Matrix, y: Vector, weights: Vector, width: int) -> Moments:
     """One pass: each chunk is moved near its mean while in cache, then multiplied by itself."""
     origin, total = _origin(X, y, weights)[:width], float(weights.sum())
+    size = min(max(_CHUNK_CELLS // max(width, 1), _FEWEST_ROWS_PER_COLUMN * width), len(X))
     # A further column of √w makes the product hold the sums too.
-    panels = empty_panels((width // FLOAT_LANES + 1, _CHUNK_ROWS, FLOAT_LANES), np.float64)
-    products = np.zeros((len(panels) * FLOAT_LANES,) * 2)
-    _add_products(X, y, weights, origin, panels, products)
-    gap, scatter = products[width, :width] / total, np.empty((width, width))
-    _centre(products, gap, total, scatter)
-    return Moments(total, origin + gap, scatter)
+    padded = (width // _BLAS_LANES + 1) * _BLAS_LANES
+    buffer, products = np.zeros((size, padded)), np.zeros((padded, padded))
+    for start in range(0, len(X), size):
+        moved = buffer[: len(X) - start]
+        _move(X, y, weights, start, origin, moved)
+        products += moved.T @ moved
+    gap = products[width, :width] / total
+    return Moments(total, origin + gap, products[:width, :width] - np.outer(gap, gap * total))
 
 
 def _origin(X: Matrix, y: Vector, weights: Vector) -> Vector:
@@ -69,38 +74,18 @@ def _origin(X: Matrix, y: Vector, weights: Vector) -> Vector:
     return origin
 
 
-@lean_kernel
-def _add_products(
-    X: Matrix, y: Vector, weights: Vector, origin: Vector, panels: Array, products: Matrix
-) -> None:
-    """Fill the lower triangle of `products`, for rows of √w (x - origin) and then √w."""
-    last, width = X.shape[1], len(origin)
-    for start in range(0, len(X), _CHUNK_ROWS):
-        count = min(_CHUNK_ROWS, len(X) - start)
-        for place in range(count):
-            row = np.uint64(start + place)
-            root = np.sqrt(weights[row])
-            for panel in range(len(panels)):
-                for lane in range(min(FLOAT_LANES, last - panel * FLOAT_LANES)):
-                    column = np.uint64(panel * FLOAT_LANES + lane)
-                    panels[panel, place, lane] = root * (X[row, column] - origin[column])
-            if width > last:
-                target = root * (y[row] - origin[last])
-                panels[last // FLOAT_LANES, place, last % FLOAT_LANES] = target
-            panels[width // FLOAT_LANES, place, width % FLOAT_LANES] = root
-        for first in range(0, width + 1, ABREAST):
-            own, lane = divmod(first, FLOAT_LANES)
-            for panel in range(own + 1):
-                others, at = panels[panel, :count], panel * FLOAT_LANES
-                add_float_products(panels[own], lane, others, products[first:], at)
-
-
-@lean_kernel
-def _centre(products: Matrix, gap: Vector, weight: float, scatter: Matrix) -> None:
-    for row in range(len(gap)):
-        for column in range(row + 1):
-            value = products[row, column] - gap[row] * weight * gap[column]
-            scatter[row, column] = scatter[column, row] = value
+@kernel
+def _move(X: Matrix, y: Vector, weights: Vector, start: int, origin: Vector, moved: Matrix) -> None:
+    """Fill `moved` with √w (x - origin) and then √w, from row `start` on."""
+    last = X.shape[1]
+    for place in range(len(moved)):
+        row = np.uint64(start + place)
+        root = np.sqrt(weights[row])
+        for column in range(last):
+            moved[place, column] = root * (X[row, column] - origin[column])
+        if len(origin) > last:
+            moved[place, last] = root * (y[row] - origin[last])
+        moved[place, len(origin)] = root
 
 
 def _sparse_moments(X: Sparse, y: Vector, weights: Vector, width: int) -> Moments:

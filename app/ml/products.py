@@ -26,9 +26,10 @@ def transposed_times(X: Design, weights: Matrix) -> Matrix:
     """`X.T @ weights`"""
     if not _by_loops(X, weights.shape[1]):
         return X.T @ weights
-    totals = np.zeros((weights.shape[1], X.shape[1]))
+    vectors = weights.shape[1]
+    totals = np.zeros((vectors + vectors % 2, X.shape[1]))
     _add_weighted_rows(weights.T, X, totals)
-    return totals.T
+    return totals[:vectors].T
 
 
 def _by_loops(X: Design, vectors: int) -> bool:
@@ -62,13 +63,20 @@ def fill_products(vectors: Array, X: Array, products: Array) -> None:
 
 @vector_kernel
 def _add_weighted_rows(weights: Array, X: Array, totals: Array) -> None:
-    """`totals += weights @ X`, four rows at a time. Past the end, a row weighs nothing."""
+    """`totals += weights @ X`, for an even number of totals, two by four rows at a time.
+
+    Past the end, a row weighs nothing and the last vector is repeated.
+    """
     last = len(X) - 1
     for a in range(0, len(X), 4):
         b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
-        for output in range(len(totals)):
-            first, second = weights[output, a], weights[output, b] * (b > a)
-            third, fourth = weights[output, c] * (c > b), weights[output, d] * (d > c)
+        for u in range(0, len(totals), 2):
+            v = min(u + 1, len(weights) - 1)
+            ua, ub = weights[u, a], weights[u, b] * (b > a)
+            uc, ud = weights[u, c] * (c > b), weights[u, d] * (d > c)
+            va, vb = weights[v, a], weights[v, b] * (b > a)
+            vc, vd = weights[v, c] * (c > b), weights[v, d] * (d > c)
             for column in range(X.shape[1]):
-                part = first * X[a, column] + second * X[b, column]
-                totals[output, column] += part + third * X[c, column] + fourth * X[d, column]
+                p, q, r, s = X[a, column], X[b, column], X[c, column], X[d, column]
+                totals[u, column] += ua * p + ub * q + uc * r + ud * s
+                totals[u + 1, column] += va * p + vb * q + vc * r + vd * s

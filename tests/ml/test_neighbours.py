@@ -65,12 +65,3 @@ def test_lopsided_rows_make_a_sound_tree(kind, width):
         "doubling": 2.0 ** random.integers(-200, 200, (1500, 1)).repeat(width, axis=1),
     }[kind]
     assert_exact(X, X[:40], 50)
-
-
-@pytest.mark.parametrize("width", [7, 64, 501])
-def test_rounding_to_sixteen_bits_hides_no_neighbour(width):
-    """All of a row's values round the same way, which is the most that rounding can add up to."""
-    random = np.random.default_rng(0)
-    sides = np.resize([-1.0, 0.0, 1.0], (700, 1))
-    X = sides + 1e-7 * random.normal(size=(700, width))
-    assert_exact(X[:650], X[650:], 3)

@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field
 from app.arrays import Array, Design, Integers, Vector
 from app.ml.data import Data
 from app.ml.estimator import Estimator, Prediction, Shape
-from app.ml.kernel import lean_kernel
+from app.ml.kernel import kernel
 from app.ml.legend import Legend
 from app.ml.run import Run
 from app.ml.threads import parallel
@@ -98,7 +98,7 @@ class RandomForest(Estimator[RandomForestParams]):
         }
 
 
-@lean_kernel
+@kernel
 def _bootstrap(
     usable: Integers, weights: Vector, seed: int, rows: Array, drawn: Vector
 ) -> tuple[int, int]:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from app.arrays import Design, Integers, Matrix, Vector
-from app.ml.neighbours.scan import Rounded, scan_sparse
+from app.arrays import Design, Integers, Matrix, Matrix32, Vector
+from app.ml.neighbours.scan import compacted, scan_dense, scan_sparse
 from app.ml.neighbours.shortlist import Shortlists
 from app.ml.neighbours.tree import KdTree
 from app.ml.optimize.rows import Rows, rows_of
@@ -36,7 +36,7 @@ class NeighbourIndex:
         elif width <= _MOST_TREE_FEATURES and stored > _FEWEST_TREE_ROWS:
             search, most = self._search_tree, _TREE_BATCH
         else:
-            search, most = partial(self._scan, self._rounded), _BATCH
+            search, most = partial(self._scan, self._compact), _BATCH
         size = min(max(-(-count // CORES), _FEWEST_BATCH), most)
         if count <= size:
             places, squares = search(queries, k)
@@ -71,17 +71,18 @@ class NeighbourIndex:
         return Points(self.X * self._frame[1])
 
     @cached_property
-    def _rounded(self) -> Rounded:
-        return Rounded.of(self.X, *self._frame)
+    def _compact(self) -> Matrix32:
+        return compacted(self.X, *self._frame)
 
     def _search_tree(self, queries: Matrix, k: int) -> tuple[Integers, Matrix]:
         lists = Shortlists.empty(queries, self._rows, self._frame[1], k)
         self._tree.search(queries, lists)
         return lists.places, lists.squares
 
-    def _scan(self, stored: Rounded, queries: Matrix, k: int) -> tuple[Integers, Matrix]:
+    def _scan(self, stored: Matrix32, queries: Matrix, k: int) -> tuple[Integers, Matrix]:
         lists = Shortlists.empty(queries, self._rows, self._frame[1], k)
-        stored.scan(Rounded.of(queries, *self._frame), lists)
+        with np.errstate(all="ignore"):
+            scan_dense(stored, compacted(queries, *self._frame), lists)
         return lists.places, lists.squares
 
     def _scan_sparse(self, queries: Any, k: int) -> tuple[Integers, Matrix]:

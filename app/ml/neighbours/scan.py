@@ -1,60 +1,46 @@
-"""A look at every stored row: cheap products bound its distance from below, and only the rows that
-the bound cannot rule out are measured.
-"""
+"""A look at every stored row, of which only a few are measured.
 
-import math
-from typing import NamedTuple, Self
+Float32 products give a lower bound on each distance, and that rules the others out.
+"""
 
 import numpy as np
 
-from app.arrays import Array, Integers, Matrix, Matrix32, Sparse, Vector
-from app.ml.kernel import lean_kernel, vector_kernel
+from app.arrays import Integers, Matrix, Matrix32, Sparse, Vector
+from app.ml.kernel import kernel, vector_kernel
 from app.ml.neighbours.shortlist import TIE, Shortlists, offer
 from app.ml.pairwise import Points, own_overlaps
-from app.ml.panels import ABREAST, PAIR_LANES, empty_panels, pair_products
 from app.ml.threads import parallel
 
 _STRETCH = 64
-_TILE_ROWS = 256
+_TILE_CELLS = 2**17
 _CELLS_PER_PART = 2**19
-_LENGTH = 2**15 - 1
 _ROUNDING = float(np.finfo(np.float32).eps)
 _UNDERFLOW = 1e-30
 _LARGEST_SQUARE = 1e30
 
 
-class Rounded(NamedTuple):
-    """Dense rows, each stretched to the length _LENGTH and rounded to whole numbers."""
+def compacted(X: Matrix, centre: Vector, unit: float) -> Matrix32:
+    """Each row as float32, then its squared length less enough to cover a product's rounding."""
+    compact, size = (
+        np.empty((len(X), X.shape[1] + 1), np.float32),
+        _CELLS_PER_PART // X.shape[1] + 1,
+    )
+    shrink = 1 - (X.shape[1] + 8) * _ROUNDING
 
-    panels: Array  # of int16
-    scales: Matrix32  # by row: what undoes the stretching
-    # By row, the squared length less enough to cover all rounding in a product. It is NaN, which
-    # rules nothing out, if too large.
-    squares: Matrix32
+    def fill(start: int) -> None:
+        _centre_rows(X[start : start + size], centre, unit, shrink, compact[start : start + size])
 
-    @classmethod
-    def of(cls, X: Matrix, centre: Vector, unit: float) -> Self:
-        count, width = X.shape
-        pairs, by_row = -(-width // 2), np.zeros((2, count), np.float32)
-        panels = empty_panels((-(-count // PAIR_LANES), pairs, PAIR_LANES, 2), np.int16)
-        error = math.sqrt(width) / 2 / _LENGTH
-        shrink = 1 - error * (2 + error) - 16 * _ROUNDING
-        rounded, size = (
-            cls(panels, *by_row),
-            (_CELLS_PER_PART // width // PAIR_LANES + 1) * PAIR_LANES,
-        )
+    list(parallel(fill, range(0, len(X), size)))
+    return compact
 
-        def fill(start: int) -> None:
-            line = np.zeros(2 * pairs, np.int16)
-            outputs = panels.view(np.int32)[..., 0], line, line.view(np.int32), *by_row
-            _round_rows(X[start : start + size], start, centre, unit, shrink, *outputs)
 
-        list(parallel(fill, range(0, count, size)))
-        return rounded
-
-    def scan(self, queries: "Rounded", lists: Shortlists) -> None:
-        products = np.empty((ABREAST, _TILE_ROWS), np.int32)
-        _scan(self, queries, lists, products, np.empty(_TILE_ROWS, np.float32))
+def scan_dense(stored: Matrix32, queries: Matrix32, lists: Shortlists) -> None:
+    """Both are `compacted`, and `queries` is overwritten."""
+    own, size = queries[:, -1].copy(), _TILE_CELLS // len(queries)
+    queries *= -2.0
+    queries[:, -1] = 1.0
+    for start in range(0, len(stored), size):
+        _sift(queries @ stored[start : start + size].T, own, start, lists)
 
 
 def scan_sparse(stored: Points, queries: Sparse, lists: Shortlists) -> None:
@@ -69,7 +55,7 @@ def scan_sparse(stored: Points, queries: Sparse, lists: Shortlists) -> None:
         likeliest = bounds[:, : k * length].reshape(-1, k, length).argmin(axis=2)
         _measure(lists, likeliest + np.arange(k) * length)
         lists.squares[:] = _usable(lists.squares[:, -1:]) * (1 + TIE) + _UNDERFLOW
-    _sift_all(bounds, own, lists)
+    _sift(bounds, own, 0, lists)
 
 
 def _usable(squares: Vector) -> Vector:
@@ -77,84 +63,35 @@ def _usable(squares: Vector) -> Vector:
 
 
 @vector_kernel
-def _round_rows(
-    X: Matrix,
-    first: int,
-    centre: Vector,
-    unit: float,
-    shrink: float,
-    panels: Array,
-    line: Array,
-    pairs: Array,
-    scales: Matrix32,
-    squares: Matrix32,
-) -> None:
-    """`panels` and `pairs` hold two values as one int32, and `pairs` is a view of `line`."""
+def _centre_rows(X: Matrix, centre: Vector, unit: float, shrink: float, compact: Matrix32) -> None:
+    """A squared length that is too large becomes NaN, which rules nothing out."""
     for row in range(len(X)):
-        square, place = 0.0, first + row
+        square = 0.0
         for column in range(len(centre)):
-            square += ((X[row, column] - centre[column]) * unit) ** 2
-        squares[place] = square * shrink if square < _LARGEST_SQUARE else np.nan
-        if 0.0 < square < _LARGEST_SQUARE:
-            scales[place] = scale = math.sqrt(square) / _LENGTH
-            for column in range(len(centre)):
-                line[column] = np.int32(np.rint((X[row, column] - centre[column]) * unit / scale))
-            panel, lane = divmod(place, panels.shape[2])
-            for pair in range(len(pairs)):
-                panels[panel, pair, lane] = pairs[pair]
+            value = (X[row, column] - centre[column]) * unit
+            compact[row, column] = value
+            square += value * value
+        compact[row, len(centre)] = square * shrink if square < _LARGEST_SQUARE else np.nan
 
 
-@lean_kernel
-def _scan(
-    stored: Rounded, queries: Rounded, lists: Shortlists, products: Array, bounds: Matrix32
-) -> None:
-    for start in range(0, len(stored.scales), _TILE_ROWS):
-        scales = stored.scales[start : start + _TILE_ROWS]
-        squares = stored.squares[start : start + _TILE_ROWS]
-        for first in range(0, len(queries.scales), ABREAST):
-            own = queries.panels[first // PAIR_LANES]
-            for at in range(0, len(scales), PAIR_LANES):
-                others = stored.panels[(start + at) // PAIR_LANES]
-                pair_products(own, first % PAIR_LANES, others, products, at)
-            for query in range(first, min(first + ABREAST, len(queries.scales))):
-                factor, lane = np.float32(-2) * queries.scales[query], query - first
-                limit, ruled_out = _limit(lists.squares, query, queries.squares[query]), np.int32(0)
-                for other in range(len(scales)):
-                    bound = squares[other] + factor * scales[other] * np.float32(
-                        products[lane, other]
-                    )
-                    bounds[other], ruled_out = bound, np.int32(ruled_out + (bound > limit))
-                if ruled_out < len(scales):
-                    _sift(bounds[: len(scales)], queries.squares[query], start, query, lists)
-
-
-@lean_kernel
-def _limit(squares: Matrix, query: int, own: np.float32) -> np.float32:
-    """A bound above this, with the query's `own` squared length, is beyond the last place."""
-    return np.float32(squares[query, -1] * (1 + 4 * _ROUNDING) + _UNDERFLOW - own)
-
-
-@lean_kernel
-def _sift(bounds: Matrix32, own: np.float32, first: int, query: int, lists: Shortlists) -> None:
-    """Measure the stored rows, from `first` on, that their bounds do not rule out."""
-    limit = _limit(lists.squares, query, own)
-    for start in range(0, len(bounds), _STRETCH):
-        stop, ruled_out = min(start + _STRETCH, len(bounds)), np.int32(0)
-        for other in range(np.uint64(start), np.uint64(stop)):
-            ruled_out = np.int32(ruled_out + (bounds[other] > limit))
-        for other in range(start, stop if ruled_out < stop - start else start):
-            if not bounds[other] > limit:
-                offer(lists, query, first + other)
-                limit = _limit(lists.squares, query, own)
-
-
-@lean_kernel
-def _sift_all(bounds: Matrix32, own: Matrix32, lists: Shortlists) -> None:
+@kernel
+def _sift(bounds: Matrix32, own: Matrix32, first: int, lists: Shortlists) -> None:
+    """Measure the stored rows, from `first` on, for which bound + own is within the last place."""
     for query in range(len(bounds)):
-        _sift(bounds[query], own[query], int(np.int64(0)), query, lists)
+        line = bounds[query]
+        limit = np.float32(lists.squares[query, -1] * (1 + 4 * _ROUNDING) + _UNDERFLOW - own[query])
+        for start in range(0, len(line), _STRETCH):
+            stop, ruled_out = min(start + _STRETCH, len(line)), np.int32(0)
+            for other in range(np.uint64(start), np.uint64(stop)):
+                ruled_out = np.int32(ruled_out + (line[other] > limit))
+            for other in range(start, stop if ruled_out < stop - start else start):
+                if not line[other] > limit:
+                    offer(lists, query, first + other)
+                    last = lists.squares[query, -1]
+                    limit = np.float32(last * (1 + 4 * _ROUNDING) + _UNDERFLOW - own[query])
 
 
-@lean_kernel
+@kernel
 def _measure(lists: Shortlists, offered: Integers) -> None:
     for query in range(len(offered)):
         for row in offered[query]:

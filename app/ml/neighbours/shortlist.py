@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from app.arrays import Design, Integers, Matrix
-from app.ml.kernel import lean_kernel, vector_kernel
+from app.ml.kernel import kernel, vector_kernel
 from app.ml.optimize.rows import Rows, rows_of
 
 # A share of a squared distance that is well clear of its rounding error.
@@ -27,11 +27,15 @@ class Shortlists(NamedTuple):
         )
 
 
-@lean_kernel
+@kernel
 def offer(lists: Shortlists, query: int, row: int) -> None:
-    """Insert a stored row into the query's list, if it belongs there."""
-    places, squares = lists.places, lists.squares
     square = _squared_distance(lists.queries, query, lists.stored, row, lists.unit)
+    insert(lists.places, lists.squares, query, row, square)
+
+
+@kernel
+def insert(places: Integers, squares: Matrix, query: int, row: int, square: float) -> None:
+    """Put a stored row into the query's list, if it belongs there."""
     place = k = places.shape[1]
     while place:
         other = squares[query, place - 1]

@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from app.arrays import Array, Integers, Matrix
-from app.ml.kernel import lean_kernel
-from app.ml.neighbours.shortlist import TIE, Shortlists, offer
+from app.ml.kernel import kernel
+from app.ml.neighbours.shortlist import TIE, Shortlists, insert
 
 _LEAF_ROWS = 32
 _ROWS_LOOKED_AT = 16
@@ -42,7 +42,7 @@ class KdTree(NamedTuple):
         _search(self, queries, lists, waiting, gaps)
 
 
-@lean_kernel
+@kernel
 def _build(X: Matrix, nodes: Array, rows: Array, spare: Array) -> int:
     """Split level by level, and return the number of nodes."""
     nodes[0]["stop"] = len(rows)
@@ -67,7 +67,7 @@ def _build(X: Matrix, nodes: Array, rows: Array, spare: Array) -> int:
     return count
 
 
-@lean_kernel
+@kernel
 def _choose_cut(X: Matrix, rows: Array, step: int, node: Array) -> bool:
     """The middle of the widest column in every `step`th row, unless those rows are all the same."""
     widest = 0.0
@@ -82,7 +82,7 @@ def _choose_cut(X: Matrix, rows: Array, step: int, node: Array) -> bool:
     return widest > 0.0
 
 
-@lean_kernel
+@kernel
 def _partition(X: Matrix, node: Array, rows: Array, spare: Array) -> int:
     column, cut = np.uint64(node["column"]), node["cut"]
     lefts = rights = np.uint64(0)
@@ -97,7 +97,7 @@ def _partition(X: Matrix, node: Array, rows: Array, spare: Array) -> int:
     return int(np.int64(lefts))
 
 
-@lean_kernel
+@kernel
 def _search(
     tree: KdTree, queries: Matrix, lists: Shortlists, waiting: Integers, gaps: Matrix
 ) -> None:
@@ -128,6 +128,6 @@ def _search(
                     square = 0.0
                     for column in range(gaps.shape[1]):
                         square += ((queries[query, column] - points[position, column]) * unit) ** 2
-                    if not square * (1 - TIE) > lists.squares[query, k - 1]:
-                        offer(lists, query, np.int64(rows[position]))
+                    if not square > lists.squares[query, k - 1]:
+                        insert(lists.places, lists.squares, query, np.int64(rows[position]), square)
                 top -= 1

@@ -9,13 +9,10 @@ from numpy.typing import NDArray
 from app.arrays import Design, Integers, Vector
 from app.ml.data import Block, Data
 from app.ml.kernel import vector_kernel
-from app.ml.prefetch import LINE_BYTES, ROWS_AHEAD, prefetch
 from app.ml.threads import parallel
 
 _RUN_LENGTH = 32
 _FEWEST_RUNS = 1000
-# The processor follows a longer row by itself.
-_MOST_CELLS_FETCHED = 128
 
 
 class Rows(NamedTuple):
@@ -46,14 +43,16 @@ class Deck:
         if data.sparse or data.count < _FEWEST_RUNS * _RUN_LENGTH:
             return cls(data.collect())
         places, X = random.permutation(data.count), np.empty((data.count, data.width))
+        y, weights, rows = np.empty(data.count), np.empty(data.count), np.empty_like(places)
         ends = np.cumsum([shard.count for shard in data.shards])
-        shards = zip(np.split(places, ends[:-1]), data.shards, strict=True)
-        list(parallel(lambda pair: X.__setitem__(pair[0], pair[1].block().X), shards))
-        sources = np.empty_like(places)
-        sources[places] = np.arange(data.count)
-        return cls(
-            Block(X, data.y[sources], data.weights[sources], data.rows[sources]), _RUN_LENGTH
-        )
+
+        def deal(number: int) -> None:
+            block = data.shards[number].block()
+            own = places[ends[number] - len(block.y) : ends[number]]
+            X[own], y[own], weights[own], rows[own] = block.X, block.y, block.weights, block.rows
+
+        list(parallel(deal, range(len(ends))))
+        return cls(Block(X, y, weights, rows), _RUN_LENGTH)
 
     def order(self, random: np.random.Generator) -> Integers:
         count, length = len(self.block.y), self.run_length
@@ -61,20 +60,6 @@ class Deck:
             random.permutation(-(-count // length))[:, None] * length + np.arange(length)
         ).ravel()
         return rows[rows < count]
-
-
-@vector_kernel
-def fetch_ahead(rows: Rows, order: Integers, place: int) -> int:
-    """Ask for a row that comes soon after `place` in a shuffled order, and return it."""
-    prefetch(rows.starts, order[min(place + 2 * ROWS_AHEAD, len(order) - 1)])
-    row: int = order[min(place + ROWS_AHEAD, len(order) - 1)]
-    start, step = rows.starts[row], LINE_BYTES // 8
-    for cell in range(
-        start, min(rows.starts[row + 1], start + _MOST_CELLS_FETCHED) + step - 1, step
-    ):
-        prefetch(rows.values, cell)
-        prefetch(rows.columns, min(cell, len(rows.columns)))
-    return row
 
 
 @vector_kernel

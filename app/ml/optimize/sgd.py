@@ -12,12 +12,11 @@ import numpy as np
 
 from app.arrays import Integers, Matrix, Vector
 from app.ml.data import Block, Data
-from app.ml.kernel import lean_kernel
+from app.ml.kernel import kernel
 from app.ml.optimize.losses import row_loss
 from app.ml.optimize.objective import LinearObjective
-from app.ml.optimize.rows import Deck, Rows, column_of, fetch_ahead, row_add, row_dot, rows_of
+from app.ml.optimize.rows import Deck, Rows, column_of, row_add, row_dot, rows_of
 from app.ml.optimize.solvers import RUNAWAY, Solution, diverged, starting_state
-from app.ml.prefetch import prefetch
 from app.ml.run import Run
 
 Schedule = Literal["adaptive", "constant", "decaying"]
@@ -108,6 +107,7 @@ class _Stepper:
             block.y,
             block.weights * (self.count / total),
             order,
+            self.batch_size,
             objective.loss,
             objective.positive,
             float(rate),
@@ -116,8 +116,6 @@ class _Stepper:
             objective.intercept,
             weights,
             intercepts,
-            np.empty((self.batch_size, len(intercepts))),
-            np.zeros(weights.shape),
         )
         return np.vstack([intercepts, weights.T]).ravel()
 
@@ -138,12 +136,13 @@ class _Stepper:
         return float(rates[np.argmin(np.nan_to_num(costs, nan=np.inf))]) * math.sqrt(share)
 
 
-@lean_kernel
+@kernel
 def _descend(
     rows: Rows,
     y: Vector,
     row_weights: Vector,
     order: Integers,
+    batch_size: int,
     loss: int,
     positive: int,
     rate: float,
@@ -152,18 +151,16 @@ def _descend(
     intercept: bool,
     weights: Matrix,
     intercepts: Vector,
-    slopes: Matrix,
-    paid: Matrix,
 ) -> None:
     """Step through `order`. Meanwhile the model's weights are `factor` times `weights`."""
-    batch_size, outputs = slopes.shape
+    outputs = len(intercepts)
+    slopes = np.empty((batch_size, outputs))
+    paid = np.zeros(weights.shape)
     factor, owed = 1.0, 0.0
     for first in range(0, len(order), batch_size):
         size = min(batch_size, len(order) - first)
         for place in range(size):
-            row, soon = order[first + place], fetch_ahead(rows, order, first + place)
-            prefetch(y, soon)
-            prefetch(row_weights, soon)
+            row = order[first + place]
             for output in range(outputs):
                 product = row_dot(rows, row, weights[output])
                 slopes[place, output] = factor * product + intercepts[output]
@@ -173,9 +170,9 @@ def _descend(
         for place in range(size):
             row = order[first + place]
             for output in range(outputs):
-                step = -rate * row_weights[row] / size * slopes[place, output]
+                step = -rate * row_weights[row] * slopes[place, output] / size
                 if step != 0.0:
-                    row_add(rows, row, step * (1.0 / factor), weights[output])
+                    row_add(rows, row, step / factor, weights[output])
                     intercepts[output] += step * intercept
         for place in range(size if l1_step else 0):
             row = order[first + place]
@@ -190,7 +187,7 @@ def _descend(
             factor, owed = 1.0, 0.0
 
 
-@lean_kernel
+@kernel
 def _pay_l1(weights: Matrix, paid: Matrix, column: int, owed: float) -> None:
     """Move a column's weights towards zero by as much of the penalty as they have not yet paid."""
     for output in range(len(weights)):

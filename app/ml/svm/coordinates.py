@@ -10,10 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.arrays import Integers, Vector
-from app.ml.kernel import lean_kernel
-from app.ml.optimize.rows import Rows, fetch_ahead, row_add, row_dot, rows_of
+from app.ml.kernel import kernel
+from app.ml.optimize.rows import Rows, row_add, row_dot, rows_of
 from app.ml.pairwise import Points
-from app.ml.prefetch import prefetch
 from app.ml.run import Run
 from app.ml.svm.machine import Machine
 
@@ -23,6 +22,8 @@ _PART_TOLERANCE = 0.1
 # An iteration visits this many rows for each one that there is, within these numbers of cells.
 _VISITS_PER_ROW = 10
 _FEWEST_CELLS, _MOST_CELLS = 2**22, 2**27
+_CELLS_IN_CACHE = 2**19
+_FETCHED_ROWS, _CELLS_PER_LINE = 32, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +52,7 @@ class CoordinateDescent:
         machine.scores = X @ machine.weights
 
 
-@lean_kernel
+@kernel
 def _sweeps(
     rows: Rows,
     lengths: Vector,
@@ -69,6 +70,7 @@ def _sweeps(
 ) -> tuple[float, float]:
     """Sweep all rows, then ever fewer. Returns the first sweep's worst error, and the intercept."""
     count, first_error, slack = len(order), -1.0, np.inf
+    beyond_cache, sink = len(rows.columns) > _CELLS_IN_CACHE, np.zeros(1)
     while visits > 0:
         for place in range(count - 1, 0, -1):
             seed = (seed * 1103515245 + 12345) & 0x7FFFFFFF
@@ -76,9 +78,15 @@ def _sweeps(
             order[place], order[other] = order[other], order[place]
         error, kept = 0.0, 0
         for place in range(count):
-            row, soon = order[place], fetch_ahead(rows, order, place)
-            for by_row in (signs, alphas, costs, lengths):
-                prefetch(by_row, soon)
+            if beyond_cache and place % _FETCHED_ROWS == 0:
+                # Reading the next rows together overlaps the waits for memory. Their sum means
+                # nothing, but unless it is stored the compiler drops the reads.
+                for ahead in range(place, min(place + _FETCHED_ROWS, count)):
+                    row = order[ahead]
+                    sink[0] += signs[row] + alphas[row] + costs[row] + lengths[row]
+                    for cell in range(rows.starts[row], rows.starts[row + 1], _CELLS_PER_LINE):
+                        sink[0] += rows.values[cell] + rows.columns[cell]
+            row = order[place]
             sign, alpha = signs[row], alphas[row]
             shortfall = 1.0 - sign * (row_dot(rows, row, weights) + intercept + stiffness * balance)
             moved = min(max(alpha + shortfall / (lengths[row] + stiffness), 0.0), costs[row])

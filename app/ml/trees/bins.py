@@ -10,7 +10,7 @@ import numpy as np
 
 from app.arrays import Array, Design, Mask, Matrix, Vector
 from app.ml.data import Block, Data
-from app.ml.kernel import lean_kernel
+from app.ml.kernel import kernel
 from app.ml.run import Run
 from app.ml.threads import parallel
 from app.ml.trees.inputs import Inputs
@@ -121,7 +121,7 @@ def _encode_block(block: Block, inputs: Inputs, starts: Array, edges: Vector) ->
     return codes
 
 
-@lean_kernel
+@kernel
 def _encode(
     values: Matrix, starts: Array, edges: Vector, codes: Array, offset: int, column: Vector
 ) -> None:

@@ -14,7 +14,7 @@ from typing import TypeVar
 import numpy as np
 
 from app.arrays import Array, Integers, Mask, Matrix, Vector
-from app.ml.kernel import lean_kernel
+from app.ml.kernel import kernel
 from app.ml.optimize.losses import LOGISTIC, SQUARED, pointwise, softmax_loss
 from app.ml.threads import parallel
 from app.ml.trees.grow import Grower, Tree, leaves_of
@@ -126,13 +126,13 @@ def _first_scores(training: TrainingSet, weights: Vector) -> Vector:
     return np.diff(logs) if training.outputs == 1 else logs - logs.mean()
 
 
-@lean_kernel
+@kernel
 def _add_values(leaves: Array, values: Matrix, factor: float, scores: Matrix, output: int) -> None:
     for row in range(len(leaves)):
         scores[row, output] += factor * values[leaves[row], 0]
 
 
-@lean_kernel
+@kernel
 def _newton_steps(
     loss: int,
     targets: Vector,

@@ -9,7 +9,7 @@ import numpy as np
 from app.arrays import Array, Design, Integers, Matrix, Vector
 from app.ml.estimator import Prediction
 from app.ml.explanations import explanations
-from app.ml.kernel import lean_kernel
+from app.ml.kernel import kernel
 from app.ml.legend import Legend
 from app.ml.probabilities import likeliest
 from app.ml.stored import Stored
@@ -113,7 +113,7 @@ def from_shares(scores: Matrix, positive: int | None) -> Prediction:
     return likeliest(shares)
 
 
-@lean_kernel
+@kernel
 def _finish(
     tree: Array, starts: Array, lows: Vector, highs: Vector, root: int, nodes: Array, gains: Vector
 ) -> None:
@@ -131,7 +131,7 @@ def _finish(
             gains[grown["input"]] += grown["gain"]
 
 
-@lean_kernel
+@kernel
 def _child(node: Any, value: float) -> int:
     if value != value:
         goes_left = node["missing_left"]
@@ -143,7 +143,7 @@ def _child(node: Any, value: float) -> int:
     return child
 
 
-@lean_kernel
+@kernel
 def _score(
     nodes: Array,
     values: Matrix,
@@ -183,7 +183,7 @@ def _score(
                     own[row, column] += values[reached[row], output]
 
 
-@lean_kernel
+@kernel
 def _credit(
     nodes: Array,
     values: Matrix,

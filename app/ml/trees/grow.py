@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from app.arrays import Array, Integers, Mask, Matrix, Vector
-from app.ml.kernel import lean_kernel
+from app.ml.kernel import kernel
 from app.ml.trees.bins import Bins
 from app.ml.trees.histograms import ENTRY, accumulate, enter
 from app.ml.trees.splits import GROWING, Limits, Scratch, search
@@ -85,7 +85,7 @@ class Grower(threading.local):
         return Tree(nodes, sums[:, 0].copy(), sums[:, 1:] / (sums[:, :1] + self.limits.l2))
 
 
-@lean_kernel
+@kernel
 def _grow(
     bins: Bins,
     limits: Limits,
@@ -158,7 +158,7 @@ def _grow(
             _release(nodes[large], histograms, free)
 
 
-@lean_kernel
+@kernel
 def _may_split(node: Any, count: int, limits: Limits) -> bool:
     return bool(
         node["depth"] < limits.max_depth
@@ -167,7 +167,7 @@ def _may_split(node: Any, count: int, limits: Limits) -> bool:
     )
 
 
-@lean_kernel
+@kernel
 def _next_to_split(nodes: Array, waiting: Array, count: int, limits: Limits) -> int:
     """Take the best when leaves are limited. Else take the newest, whose rows are in the cache."""
     best = last = count - 1
@@ -180,7 +180,7 @@ def _next_to_split(nodes: Array, waiting: Array, count: int, limits: Limits) -> 
     return chosen
 
 
-@lean_kernel
+@kernel
 def _draw(inputs: Array, first: int, count: int, seed: int) -> int:
     """Shuffle `count` of the inputs from `first` on to the front."""
     if first + count < len(inputs):
@@ -190,14 +190,14 @@ def _draw(inputs: Array, first: int, count: int, seed: int) -> int:
     return seed
 
 
-@lean_kernel
+@kernel
 def random_below(seed: int, limit: int) -> tuple[int, int]:
     """The next seed of Knuth's linear generator, and a whole number from it."""
     seed = seed * 6364136223846793005 + 1442695040888963407
     return seed, (((seed >> 33) & 0x7FFFFFFF) * limit) >> 31
 
 
-@lean_kernel
+@kernel
 def _claim(free: Mask) -> int:
     for slot in range(1, len(free)):
         if free[slot]:
@@ -206,7 +206,7 @@ def _claim(free: Mask) -> int:
     return _NOT_KEPT
 
 
-@lean_kernel
+@kernel
 def _release(node: Any, histograms: Matrix, free: Mask) -> None:
     if node["slot"] != _NOT_KEPT:
         cells = histograms[node["slot"]]
@@ -216,7 +216,7 @@ def _release(node: Any, histograms: Matrix, free: Mask) -> None:
         node["slot"] = _NOT_KEPT
 
 
-@lean_kernel
+@kernel
 def _partition(bins: Bins, node: Any, rows: Array, spare: Array) -> int:
     """Move the rows that go left to the front, keeping each side in order, and count them."""
     index, members, cut = node["input"], node["members"], np.int64(node["cut"])
@@ -250,7 +250,7 @@ def leaves_of(bins: Bins, nodes: Array, rows: Array) -> Array:
     return leaves if len(leaves) == len(rows) else leaves[rows - rows[0]]
 
 
-@lean_kernel
+@kernel
 def _route(
     bins: Bins, nodes: Array, rows: Array, spare: Array, spans: Array, leaves: Array
 ) -> None:

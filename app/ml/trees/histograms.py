@@ -6,8 +6,7 @@ The channels are [Σ weight, Σ weight·target]; with many classes, the weight a
 import numpy as np
 
 from app.arrays import Array, Vector
-from app.ml.kernel import lean_kernel
-from app.ml.prefetch import LINE_BYTES, ROWS_AHEAD, prefetch
+from app.ml.kernel import kernel
 from app.ml.trees.bins import Bins
 
 # One row's part in the channels: its weight goes to the first, and `amount` to `channel`.
@@ -15,10 +14,11 @@ ENTRY = np.dtype([("weight", np.float64), ("amount", np.float64), ("channel", np
 _CACHED_CELLS = 2**20
 _DENSE_NODE = 20
 _ABREAST = 4
-_CODES_PER_LINE = LINE_BYTES // 2
+_ROWS_FETCHED = 64
+_CODES_PER_LINE = 32
 
 
-@lean_kernel
+@kernel
 def enter(rows: Array, targets: Vector, weights: Vector, entries: Array, totals: Vector) -> bool:
     """Fill the `entries` and `totals` of a node's rows, and say whether their targets differ."""
     for channel in range(len(totals)):
@@ -39,7 +39,7 @@ def enter(rows: Array, targets: Vector, weights: Vector, entries: Array, totals:
     return mixed
 
 
-@lean_kernel
+@kernel
 def accumulate(
     cells: Vector,
     channels: int,
@@ -48,10 +48,11 @@ def accumulate(
     rows: Array,
     entries: Array,
     offsets: Array,
-) -> None:
+) -> int:
     """Add rows to a flat (bins, channels) histogram, reading codes in the order that misses least.
 
     The bins of `inputs` lie one after another from the start, so a few inputs stay in the cache.
+    What it returns means nothing: it keeps the compiler from dropping the reads that fetch ahead.
     """
     by_row, starts, stride = bins.by_row, bins.starts, np.uint64(channels)
     offsets[0] = 0
@@ -61,20 +62,25 @@ def accumulate(
         for place in range(0, len(inputs), _ABREAST):
             some = inputs[place : place + _ABREAST]
             _add_abreast(cells, stride, bins.by_input, some, offsets[place:], rows, entries)
-        return
+        return 0
+    fetched = 0
     for position in range(len(rows)):
-        soon = rows[min(position + ROWS_AHEAD, len(rows) - 1)] * by_row.shape[1]
-        for index in range(0, by_row.shape[1] + _CODES_PER_LINE - 1, _CODES_PER_LINE):
-            prefetch(by_row, soon + index)
+        if position % _ROWS_FETCHED == 0:
+            for ahead in range(position, min(position + _ROWS_FETCHED, len(rows))):
+                index, last = 0, by_row.shape[1] - 1
+                while index < last + _CODES_PER_LINE:
+                    fetched += by_row[rows[np.uint64(ahead)], np.uint64(min(index, last))]
+                    index += _CODES_PER_LINE
         row, entry = rows[position], entries[position]
         weight, amount, channel = entry["weight"], entry["amount"], entry["channel"]
         for place in range(len(inputs)):
             cell = (offsets[place] + by_row[row, inputs[place]]) * stride
             cells[cell] += weight
             cells[cell + channel] += amount
+    return fetched
 
 
-@lean_kernel
+@kernel
 def _add_abreast(
     cells: Vector,
     stride: np.uint64,

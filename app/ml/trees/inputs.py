@@ -13,7 +13,7 @@ import scipy
 from app.arrays import Array, Design, Integers, Matrix, Vector
 from app.ml.data import Block, Data
 from app.ml.evaluate.splits import inner_folds
-from app.ml.kernel import lean_kernel
+from app.ml.kernel import kernel
 from app.ml.legend import Kind
 from app.ml.run import Run
 from app.ml.stored import Stored
@@ -135,7 +135,7 @@ def _presence(block: Block) -> Design:
     return block.X != 0
 
 
-@lean_kernel
+@kernel
 def _spread(
     stored: Vector, columns: Array, starts: Array, input_of: Integers, values: Matrix
 ) -> None:

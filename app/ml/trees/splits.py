@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from app.arrays import Array, Vector
-from app.ml.kernel import lean_kernel
+from app.ml.kernel import kernel
 from app.ml.trees.bins import Bins
 
 # A split as the builder knows it. Numbers up to bin `cut` go left, and so do the levels whose bits
@@ -53,7 +53,7 @@ class Scratch(NamedTuple):
     running: Vector  # one entry for each of those
 
 
-@lean_kernel
+@kernel
 def search(
     cells: Vector,
     bins: Bins,
@@ -137,7 +137,7 @@ def search(
     return best > floor
 
 
-@lean_kernel
+@kernel
 def _bins_of_rows(
     by_row: Array, index: int, rows: Array, first: int, last: int, marks: Array, order: Array
 ) -> int:
@@ -158,7 +158,7 @@ def _bins_of_rows(
     return count
 
 
-@lean_kernel
+@kernel
 def _sort_levels(
     cells: Vector, totals: Vector, l2: float, order: Array, count: int, keys: Vector
 ) -> None:
@@ -184,7 +184,7 @@ def _sort_levels(
         keys[place], order[place] = key, level
 
 
-@lean_kernel
+@kernel
 def _best_prefix(
     cells: Vector,
     order: Array,
