@@ -8,11 +8,15 @@ import numpy as np
 import orjson
 
 from app.arrays import Array
+from app.tables.combine import joined
 from app.tables.stored import ALIGNMENT, FORMAT_VERSION, NUMBER, PREFIX, SIGNATURE, Page, Part
 from app.tables.table import Column, Label, Schema, Table
 
 _HEADING_BYTES = 2 * ALIGNMENT - PREFIX.size
 _TEXT_PAGE_ROWS = 2**13
+# A wide block has few rows, and so many short writes are slow. Its cells wait for the next ones'.
+_FEWEST_ROWS_WRITTEN, _MOST_WAITING_CELLS = 2**14, 2**23
+_SLAB_CELLS = 2**19
 
 
 def write_table(rows: int, blocks: Iterable[Table], file: BinaryIO) -> None:
@@ -58,6 +62,8 @@ class _Writer:
         self.file, self.rows, self.written = file, rows, 0
         self.end = PREFIX.size + _HEADING_BYTES
         self.cells = self._reserved(NUMBER.str, (len(schema.slots), rows))
+        self.waiting: list[list[Array]] = []  # for each block, its scalar columns
+        self.waiting_rows = 0
         self.pages: dict[str, list[Page]] = {}
         for column in schema.of_type("vector"):
             if not column.sparse:
@@ -66,9 +72,7 @@ class _Writer:
 
     def add(self, block: Table) -> None:
         start = self.written
-        for name, slot in block.schema.slots.items():
-            before = slot * self.rows + start
-            self._put(self.cells.offset + before * NUMBER.itemsize, block.values(name))
+        self._add_cells(block)
         for column in block.schema.of_type("text"):
             for first in range(0, max(block.rows, 1), _TEXT_PAGE_ROWS):
                 texts = block.texts[column.name][first : first + _TEXT_PAGE_ROWS].tolist()
@@ -96,6 +100,21 @@ class _Writer:
         heading = orjson.dumps({"format": FORMAT_VERSION, "description": [part.offset, self.end]})
         self.file.seek(0)
         self.file.write(PREFIX.pack(SIGNATURE, len(heading)) + heading)
+
+    def _add_cells(self, block: Table) -> None:
+        self.waiting.append([block.values(name) for name in block.schema.slots])
+        rows = self.waiting_rows = self.waiting_rows + block.rows
+        stop, slots = self.written + block.rows, len(block.schema.slots)
+        if stop < self.rows and rows < min(_FEWEST_ROWS_WRITTEN, _MOST_WAITING_CELLS / (slots + 1)):
+            return
+        columns = list(zip(*self.waiting, strict=True))
+        # Whole columns lie next to each other.
+        step = _SLAB_CELLS // (rows + 1) + 1 if rows == self.rows else 1
+        for slot in range(0, slots, step):
+            pieces = [piece for column in columns[slot : slot + step] for piece in column]
+            before = slot * self.rows + stop - rows
+            self._put(self.cells.offset + before * NUMBER.itemsize, joined(pieces))
+        self.waiting, self.waiting_rows = [], 0
 
     def _add_page(self, column: Column, start: int, rows: int, arrays: list[Array]) -> None:
         page = Page(start, start + rows, [self._appended(array) for array in arrays])

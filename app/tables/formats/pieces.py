@@ -22,6 +22,8 @@ from app.tables.table import DecimalMark
 
 _LEAST_BYTES_PER_COLUMN = 2**14  # a piece has a fixed cost for each column
 _MOST_WIDENED_BYTES = 2**24
+# Reading one column as text costs about as much as a search of so many for codes such as 007.
+_COLUMNS_SCANNED_FOR_A_TEXT = 100
 _STRINGS = pl.selectors.string()
 _LINE = "line"
 
@@ -87,7 +89,8 @@ def _frame(text: bytes, body: Body, plan: Plan, spelled: set[int]) -> pl.DataFra
         )
 
     numbers = plan.numbers - spelled
-    if numbers & plan.whole and scans.has_padded_digits(text, body.separator):
+    are_few = len(numbers & plan.whole) * _COLUMNS_SCANNED_FOR_A_TEXT < body.width
+    if numbers & plan.whole and (are_few or scans.has_padded_digits(text, body.separator)):
         numbers -= plan.whole
     if numbers:
         with suppress(pl.exceptions.PolarsError):
