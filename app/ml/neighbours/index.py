@@ -1,7 +1,7 @@
 """Stored rows, and the way of searching that suits them."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -36,7 +36,7 @@ class NeighbourIndex:
         elif width <= _MOST_TREE_FEATURES and stored > _FEWEST_TREE_ROWS:
             search, most = self._search_tree, _TREE_BATCH
         else:
-            search, most = partial(self._scan, self._compact), _BATCH
+            search, most = self._scan, _BATCH
         size = min(max(-(-count // CORES), _FEWEST_BATCH), most)
         if count <= size:
             places, squares = search(queries, k)
@@ -79,10 +79,10 @@ class NeighbourIndex:
         self._tree.search(queries, lists)
         return lists.places, lists.squares
 
-    def _scan(self, stored: Matrix32, queries: Matrix, k: int) -> tuple[Integers, Matrix]:
+    def _scan(self, queries: Matrix, k: int) -> tuple[Integers, Matrix]:
         lists = Shortlists.empty(queries, self._rows, self._frame[1], k)
         with np.errstate(all="ignore"):
-            scan_dense(stored, compacted(queries, *self._frame), lists)
+            scan_dense(self._compact, compacted(queries, *self._frame), lists)
         return lists.places, lists.squares
 
     def _scan_sparse(self, queries: Any, k: int) -> tuple[Integers, Matrix]:

@@ -9,11 +9,9 @@ from app.arrays import Integers, Matrix, Matrix32, Sparse, Vector
 from app.ml.kernel import kernel, vector_kernel
 from app.ml.neighbours.shortlist import TIE, Shortlists, offer
 from app.ml.pairwise import Points, own_overlaps
-from app.ml.threads import parallel
 
 _STRETCH = 64
 _TILE_CELLS = 2**17
-_CELLS_PER_PART = 2**19
 _ROUNDING = float(np.finfo(np.float32).eps)
 _UNDERFLOW = 1e-30
 _LARGEST_SQUARE = 1e30
@@ -21,16 +19,8 @@ _LARGEST_SQUARE = 1e30
 
 def compacted(X: Matrix, centre: Vector, unit: float) -> Matrix32:
     """Each row as float32, then its squared length less enough to cover a product's rounding."""
-    compact, size = (
-        np.empty((len(X), X.shape[1] + 1), np.float32),
-        _CELLS_PER_PART // X.shape[1] + 1,
-    )
-    shrink = 1 - (X.shape[1] + 8) * _ROUNDING
-
-    def fill(start: int) -> None:
-        _centre_rows(X[start : start + size], centre, unit, shrink, compact[start : start + size])
-
-    list(parallel(fill, range(0, len(X), size)))
+    compact = np.empty((len(X), X.shape[1] + 1), np.float32)
+    _centre_rows(X, centre, unit, 1 - (X.shape[1] + 8) * _ROUNDING, compact)
     return compact
 
 

@@ -1,6 +1,6 @@
 """A k-d tree (Friedman, Bentley and Finkel, 1977): the way to search among few features."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -68,7 +68,7 @@ def _build(X: Matrix, nodes: Array, rows: Array, spare: Array) -> int:
 
 
 @kernel
-def _choose_cut(X: Matrix, rows: Array, step: int, node: Array) -> bool:
+def _choose_cut(X: Matrix, rows: Array, step: int, node: Any) -> bool:
     """The middle of the widest column in every `step`th row, unless those rows are all the same."""
     widest = 0.0
     for column in range(X.shape[1]):
@@ -83,7 +83,7 @@ def _choose_cut(X: Matrix, rows: Array, step: int, node: Array) -> bool:
 
 
 @kernel
-def _partition(X: Matrix, node: Array, rows: Array, spare: Array) -> int:
+def _partition(X: Matrix, node: Any, rows: Array, spare: Array) -> int:
     column, cut = np.uint64(node["column"]), node["cut"]
     lefts = rights = np.uint64(0)
     for position in range(len(rows)):
@@ -117,7 +117,9 @@ def _search(
                 top -= 1
             elif node["left"]:
                 gap = queries[query, node["column"]] - node["cut"]
-                waiting[top], waiting[top + 1] = node["left"] + (gap <= 0), node["left"] + (gap > 0)
+                left, on_right = node["left"], gap > 0
+                # The query's own side goes first.
+                waiting[top], waiting[top + 1] = left + 1 - on_right, left + on_right
                 for column in range(gaps.shape[1]):
                     gaps[top + 1, column] = gaps[top, column]
                 gaps[top, node["column"]] = gap * unit
@@ -129,5 +131,5 @@ def _search(
                     for column in range(gaps.shape[1]):
                         square += ((queries[query, column] - points[position, column]) * unit) ** 2
                     if not square > lists.squares[query, k - 1]:
-                        insert(lists.places, lists.squares, query, np.int64(rows[position]), square)
+                        insert(lists.places, lists.squares, query, rows[position], square)
                 top -= 1
