@@ -36,7 +36,8 @@ class Connection:
                 'or use "compute": "local".'
             ) from None
         # Dask would hold back a round's later tasks for 10 ms after it has sent the first.
-        self._client.scheduler_comm.interval = _BATCH_SECONDS
+        stream: Any = self._client.scheduler_comm
+        stream.interval = _BATCH_SECONDS
 
     def close(self) -> None:
         self._client.close(timeout=_CONNECT_SECONDS)

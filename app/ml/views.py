@@ -7,7 +7,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from app.arrays import Mask, Vector
+from app.arrays import Array, Mask, Vector
 from app.ml.data import MOST_SHARD_CELLS
 from app.tables.bind import matching_names
 from app.tables.combine import stacked, table_of
@@ -125,12 +125,13 @@ class View:
         """A column's distinct single values, and the rows of each. It may end at over `most`."""
         if found := self._tallies.get(name):
             return found
-        distinct, counts, is_whole = np.empty(0), np.empty(0), True
+        distinct, is_whole = np.empty(0), True
+        counts: Array = np.empty(0)
         for _, values in self.runs(name):
             own, own_counts = np.unique(values, return_counts=True)
             distinct, places = np.unique(np.append(distinct, own), return_inverse=True)
             counts = np.bincount(places, np.append(counts, own_counts))
-            if not (is_whole := np.count_nonzero(distinct == distinct) <= most):
+            if not (is_whole := int(np.count_nonzero(distinct == distinct)) <= most):
                 break
         found = table_of([(self.schema.by_name[name], distinct)]), counts
         if is_whole:

@@ -106,8 +106,8 @@ def peer_distortion(model, held):
     return np.square(pairwise_distances_argmin_min(held[1], model.cluster_centers_)[1]).mean()
 
 
-def blobs(rows=ROWS):
-    random, rows = np.random.default_rng(0), scaled(rows)
+def blobs():
+    random, rows = np.random.default_rng(0), scaled(ROWS)
     centres = random.standard_normal((CLUSTERS, COLUMNS))
     X = centres[random.integers(CLUSTERS, size=rows)] + random.standard_normal((rows, COLUMNS))
     return pd.DataFrame(X / X.std(axis=0)).add_prefix("number_")

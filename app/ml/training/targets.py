@@ -60,16 +60,19 @@ def choose_task(source: Source, name: str | None, params: Params | None, run: Ru
 
 def _numbered_classes(view: View, name: str) -> int:
     """How many classes these numbers name, or 0 if they look like amounts."""
-    for read in (
-        lambda: np.unique(view.values(name, 0, _PEEKED_ROWS)),
-        lambda: view.tally(name, _MOST_NUMBERED_CLASSES)[0].values(name),
-    ):
-        distinct = (values := read())[~np.isnan(values)]
-        if len(distinct) > _MOST_NUMBERED_CLASSES or (distinct % 1).any():
-            return 0
+    if _are_amounts(np.unique(view.values(name, 0, _PEEKED_ROWS))):
+        return 0
+    distinct = view.tally(name, _MOST_NUMBERED_CLASSES)[0].values(name)
+    if _are_amounts(distinct := distinct[~np.isnan(distinct)]):
+        return 0
     repeated = view.rows >= _FEWEST_ROWS_PER_NUMBERED_CLASS * len(distinct)
     flags = set(distinct) in ({0, 1}, {-1, 1})
     return len(distinct) if flags or (repeated and len(distinct) > 1) else 0
+
+
+def _are_amounts(distinct: Vector) -> bool:
+    known = distinct[~np.isnan(distinct)]
+    return len(known) > _MOST_NUMBERED_CLASSES or bool((known % 1).any())
 
 
 def read_target(source: Source, name: str, task: Task, positive: Label | None) -> TargetValues:
@@ -129,8 +132,7 @@ def _class_counts(stored: View, labels: View) -> Integers:
         distinct, rows = stored.tally(name, MOST_CLASSES)
         runs = [(conform(distinct, labels.schema).values(name), rows)]
     counts = [np.bincount(np.fmin(y, size).astype(np.int64), rows, size + 1) for y, rows in runs]
-    totals: Integers = np.sum(counts, axis=0, dtype=np.float64).astype(np.int64)
-    return totals[:size]
+    return np.asarray(np.sum(counts, axis=0), np.int64)[:size]
 
 
 def _class_index(column: Column, label: Label) -> int:
