@@ -116,10 +116,12 @@ class View:
 
     def as_ids(self) -> Self:
         """Every column with its values as levels."""
-        if self.held:
+        if self.held and not (self.file and self.rows > RUN_ROWS):
             return self.of(reduce(as_category, self.schema.names, self.held), self.file)
-        columns = [self.as_classes(name).schema.by_name[name] for name in self.schema.names]
-        return self.seen_as(Schema(columns=columns))
+        # Even if the dataset is mapped: to code long columns whole takes several copies of them.
+        stored = replace(self, held=None)
+        columns = [stored.as_classes(name).schema.by_name[name] for name in self.schema.names]
+        return stored.seen_as(Schema(columns=columns))
 
     def tally(self, name: str, most: float) -> tuple[Table, Vector]:
         """A column's distinct single values, and the rows of each. It may end at over `most`."""
