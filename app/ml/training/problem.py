@@ -170,7 +170,7 @@ class Problem:
 
     def fit(self, examples: Examples, run: Run) -> FittedModel[Any]:
         plan, data = self.prepared(examples, run)
-        return self.model_of(self.estimator(data, run), plan, self.typical(examples))
+        return self.model_of(self.estimator(data, run), plan, self.typical(examples, data))
 
     def plan(self, examples: Examples, run: Run) -> Plan:
         return fit_plan(self.own(examples), self.prepare, self.params.needs(), run)
@@ -195,14 +195,17 @@ class Problem:
             schema, offered, self.target_column, self.target, typical, plan, estimator
         )
 
-    def typical(self, examples: Examples) -> Vector:
-        """The mean target, or each class's share."""
+    def typical(self, examples: Examples, prepared: Data | None = None) -> Vector:
+        """The mean target, or each class's share. A fit's data has often summed them already."""
         if examples.reading.labels is None:
             # They are all normal if this is anomaly detection, and otherwise there are no classes.
             shares = np.arange(len(self.target.classes)) != self.target.positive
             return shares.astype(np.float64) if self.target.classes else np.array([np.nan])
-        step = partial(_totals, len(self.target.classes))
-        totals = reduce(add, self.examples.compute.each(step, examples.runs()))
+        if prepared and self.target.task != "anomaly":
+            totals = prepared.totals
+        else:
+            step = partial(_totals, len(self.target.classes))
+            totals = reduce(add, self.examples.compute.each(step, examples.runs()))
         sums = totals.class_weights if self.target.classes else np.array([totals.target])
         return sums / totals.weight
 

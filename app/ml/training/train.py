@@ -88,7 +88,7 @@ def training_data(model: FittedModel[Any], examples: Examples) -> Data:
 def _fit_and_score(problem: Problem, run: Run) -> tuple[FittedModel[Any], Scorecard]:
     examples = problem.own(problem.examples)
     plan, data = problem.prepared(examples, run, problem.threshold_examples(run))
-    model = problem.model_of(problem.estimator(data, run), plan, problem.typical(examples))
+    model = problem.model_of(problem.estimator(data, run), plan, problem.typical(examples, data))
     if not np.isfinite(model.rehearse().values).all():
         raise InvalidInput(
             "The fit overflowed. Look for extreme values in the data, and rescale them or "
