@@ -64,7 +64,10 @@ def make_bins(
     lows, highs = (np.concatenate(each) for each in zip(*ranges, strict=True))
     # Adding zero rids the edges of -0.0, whose sign would mislead the search.
     edges = np.append(_midpoint(highs[:-1], lows[1:]), np.inf) + 0.0
-    by_input = np.concatenate(list(data.map(_encode_block, inputs, starts, edges)), axis=1)
+    by_input, done = np.empty((width, data.count), np.uint16), 0
+    for codes in data.map(_encode_block, inputs, starts, edges):
+        by_input[:, done : done + codes.shape[1]] = codes
+        done += codes.shape[1]
     for index, values in stand_ins.items():
         own = by_input[index : index + 1]
         _encode(values[:, None], starts[index:], edges, own, 0, np.empty(len(values)))
