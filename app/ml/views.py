@@ -1,5 +1,6 @@
 """A dataset's columns as a schema reads them, whether it is in memory or only in the store."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
@@ -11,8 +12,7 @@ from app.arrays import Array, Mask, Vector
 from app.ml.data import MOST_SHARD_CELLS
 from app.tables.bind import matching_names
 from app.tables.combine import stacked, table_of
-from app.tables.conform import as_category, conform
-from app.tables.levels import category
+from app.tables.conform import as_category, category_of, coded_cells, conform
 from app.tables.table import Label, Schema, Table, label_key
 
 # Rows of one column that are worked on at a time.
@@ -104,14 +104,15 @@ class View:
             return alone
         if alone.held:
             return self.of(as_category(alone.held, name), self.file)
-        found: dict[Label, int] = {}
+        # Which spellings are one level, and which of them names it, depends on all the rows.
+        found, (stored,) = Counter[Any](), alone.schema.columns
         is_scalar = name in alone.schema.slots
         for table in [self.tally(name, most)[0]] if is_scalar else alone.windows([name]):
-            found |= dict.fromkeys(as_category(table, name).schema.by_name[name].levels, 1)
-            if len(found) > most:
+            cells = coded_cells(table, name)
+            found.update(dict(zip(cells.values, cells.counts.tolist(), strict=True)))
+            if len(found) > most and len(category_of(stored, found.items()).levels) > most:
                 break
-        missing = {"missing": alone.schema.columns[0].missing}
-        column = category(name, found.items()).model_copy(update=missing)
+        column = category_of(stored, found.items())
         return alone.seen_as(Schema(columns=[column]))
 
     def as_ids(self) -> Self:

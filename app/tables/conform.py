@@ -1,5 +1,6 @@
 """A stored table as another schema sees it."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -58,15 +59,23 @@ def as_category(table: Table, name: str) -> Table:
     column = table.schema.by_name[name]
     if column.type in ("category", "boolean"):
         return table
-    if column.type == "vector":
-        raise InvalidInput(f'Column "{name}" holds vectors, which cannot be classes or ids.')
-    cells = coded(_cells(table, name))
-    counted = zip(cells.values, cells.counts.tolist(), strict=True)
-    retyped = category(name, ((label_of(cell), n) for cell, n in counted if not is_missing(cell)))
-    retyped = retyped.model_copy(update={"missing": column.missing})
+    cells = coded_cells(table, name)
+    retyped = category_of(column, zip(cells.values, cells.counts.tolist(), strict=True))
     extra = empty_table(Schema(columns=[retyped]), table.rows)
     fill(extra, retyped, cells, _STORED)
     return with_columns(table, extra)
+
+
+def coded_cells(table: Table, name: str) -> Coded:
+    if table.schema.by_name[name].type == "vector":
+        raise InvalidInput(f'Column "{name}" holds vectors, which cannot be classes or ids.')
+    return coded(_cells(table, name))
+
+
+def category_of(column: Column, counted: Iterable[tuple[Any, int]]) -> Column:
+    """From each of the column's distinct cells, and its count."""
+    labels = ((label_of(cell), count) for cell, count in counted if not is_missing(cell))
+    return category(column.name, labels).model_copy(update={"missing": column.missing})
 
 
 def _renumbered(cells: Any, stored: Column, wanted: Column) -> Any:

@@ -221,3 +221,29 @@ def test_only_fits_that_hold_all_rows_are_refused_for_their_number():
     for name, settings in (("random_forest", {}), ("logistic_regression", {"solver": "sgd"})):
         with pytest.raises(InvalidInput, match="100,000,000,000 rows"):
             check_memory(ALGORITHMS[name].params(**settings), shape)
+
+
+class InRanges:
+    def __init__(self, table):
+        self.schema, self._table = table.schema, table
+
+    def read(self, start, stop, names):
+        return self._table.select(names).take(np.arange(start, stop))
+
+
+@pytest.mark.parametrize(
+    "ids, levels",
+    [
+        # Only the later rows show that these are keys, whose case tells them apart.
+        (["abcd", "ABCD"] * 8 + [f"aB{at:02}" for at in range(16)], 18),
+        (["LIMA"] * 16 + ["Lima"] * 48, 1),
+    ],
+)
+def test_ids_in_text_are_the_same_however_they_are_cut(monkeypatch, ids, levels):
+    monkeypatch.setattr("app.ml.views.RUN_ROWS", 16)
+    table = table_of([(Column(name="id", type="text"), np.array(ids, object))])
+    held = View.of(table).as_classes("id")
+    streamed = View(table.schema, table.rows, None, InRanges(table)).as_classes("id", most=levels)
+    assert streamed.schema == held.schema
+    assert len(streamed.schema.columns[0].levels) == levels
+    assert streamed.values("id", 0, len(ids)).tolist() == held.values("id", 0, len(ids)).tolist()
