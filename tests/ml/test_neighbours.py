@@ -38,7 +38,7 @@ def test_the_earliest_of_equally_near_rows_wins(count, width, k, seed, sparse):
 
 @pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
 @pytest.mark.parametrize("width", [2, 10])
-@pytest.mark.parametrize("size", [2.0**-900, 2.0**900])
+@pytest.mark.parametrize("size", [2.0**-900, 2.0**-520, 2.0**520, 2.0**900])
 def test_the_size_of_the_numbers_does_not_matter(size, width, form):
     X = np.random.default_rng(0).normal(size=(1200, width))
     places, distances = NeighbourIndex(form(X)).nearest(form(X[:20]), 3)
@@ -65,3 +65,16 @@ def test_lopsided_rows_make_a_sound_tree(kind, width):
         "doubling": 2.0 ** random.integers(-200, 200, (1500, 1)).repeat(width, axis=1),
     }[kind]
     assert_exact(X, X[:40], 50)
+
+
+@pytest.mark.parametrize("width", [2, 5])
+@pytest.mark.parametrize("kind", ["beyond the range", "constant column", "on a line"])
+def test_queries_away_from_all_rows(kind, width):
+    random = np.random.default_rng(0)
+    X, queries = random.random((3000, width)), random.random((40, width))
+    X = {
+        "beyond the range": X - 3 * np.eye(width)[0],
+        "constant column": X * (np.arange(width) > 0),
+        "on a line": X[:, :1].repeat(width, axis=1),
+    }[kind]
+    assert_exact(X, queries, 5)

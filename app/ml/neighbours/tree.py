@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from app.arrays import Array, Integers, Matrix
-from app.ml.kernel import kernel
+from app.ml.kernel import kernel, vector_kernel
 from app.ml.neighbours.shortlist import TIE, Shortlists, insert
 
 _LEAF_ROWS = 32
@@ -28,18 +28,20 @@ class KdTree(NamedTuple):
     nodes: Array
     rows: Array  # each node's lie together, and ascend within a leaf; uint32
     points: Matrix  # the values of `rows`
+    boxes: Array  # (nodes, columns, 2): the least and the greatest value of each node's rows
     depth: int
 
     @classmethod
     def of(cls, X: Matrix) -> Self:
         nodes, rows = np.zeros(2 * len(X), _NODE), np.arange(len(X), dtype=np.uint32)
         count = _build(X, nodes, rows, np.empty_like(rows))
-        return cls(nodes[:count].copy(), rows, X.take(rows, axis=0), int(nodes["depth"][count - 1]))
+        nodes, points = nodes[:count].copy(), X.take(rows, axis=0)
+        boxes = np.empty((count, X.shape[1], 2))
+        _enclose(nodes, points, boxes)
+        return cls(nodes, rows, points, boxes, int(nodes["depth"][-1]))
 
     def search(self, queries: Matrix, lists: Shortlists) -> None:
-        waiting = np.empty(self.depth + 1, np.int64)
-        gaps = np.empty((len(waiting), queries.shape[1]))
-        _search(self, queries, lists, waiting, gaps)
+        _search(self, queries, lists, np.empty(self.depth + 1, np.int64))
 
 
 @kernel
@@ -98,38 +100,58 @@ def _partition(X: Matrix, node: Any, rows: Array, spare: Array) -> int:
 
 
 @kernel
-def _search(
-    tree: KdTree, queries: Matrix, lists: Shortlists, waiting: Integers, gaps: Matrix
-) -> None:
-    """`waiting` is a stack of nodes, and `gaps` how far the query lies outside each, by column."""
-    nodes, rows, points, _ = tree
-    k, unit = lists.places.shape[1], lists.unit
+def _enclose(nodes: Array, points: Matrix, boxes: Array) -> None:
+    """The cuts alone would rule out little for a query that lies away from all rows."""
+    for index in range(len(nodes) - 1, -1, -1):
+        node, left = nodes[index], nodes[index]["left"]
+        for column in range(points.shape[1]):
+            if left:
+                low = min(boxes[left, column, 0], boxes[left + 1, column, 0])
+                high = max(boxes[left, column, 1], boxes[left + 1, column, 1])
+            else:
+                low, high = np.inf, -np.inf
+                for position in range(np.uint64(node["start"]), np.uint64(node["stop"])):
+                    value = points[position, column]
+                    low, high = min(low, value), max(high, value)
+            boxes[index, column, 0], boxes[index, column, 1] = low, high
+
+
+@kernel
+def _search(tree: KdTree, queries: Matrix, lists: Shortlists, waiting: Integers) -> None:
+    """`waiting` is a stack of nodes."""
+    nodes, rows, points, boxes, _ = tree
+    k, unit, width = lists.places.shape[1], lists.unit, queries.shape[1]
     for query in range(len(queries)):
         waiting[0], top = 0, 0
-        for column in range(gaps.shape[1]):
-            gaps[0, column] = 0.0
         while top >= 0:
-            node = nodes[waiting[top]]
-            square = 0.0
-            for column in range(gaps.shape[1]):
-                square += gaps[top, column] ** 2
-            if square * (1 - TIE) > lists.squares[query, k - 1]:
+            node, last = nodes[waiting[top]], lists.squares[query, k - 1]
+            square = _square_to_box(boxes, waiting[top], queries, query, unit)
+            if square * (1 - TIE) > last:
                 top -= 1
             elif node["left"]:
-                gap = queries[query, node["column"]] - node["cut"]
-                left, on_right = node["left"], gap > 0
-                # The query's own side goes first.
+                left, on_right = node["left"], queries[query, node["column"]] > node["cut"]
+                if np.isnan(last) and square > 0:
+                    # A good first leaf rules out the most, and from outside the cut is no guide.
+                    to_left = _square_to_box(boxes, left, queries, query, unit)
+                    on_right = _square_to_box(boxes, left + 1, queries, query, unit) < to_left
                 waiting[top], waiting[top + 1] = left + 1 - on_right, left + on_right
-                for column in range(gaps.shape[1]):
-                    gaps[top + 1, column] = gaps[top, column]
-                gaps[top, node["column"]] = gap * unit
                 top += 1
             else:
                 stop = min(node["stop"], node["start"] + k) if node["alike"] else node["stop"]
                 for position in range(np.uint64(node["start"]), np.uint64(stop)):
                     square = 0.0
-                    for column in range(gaps.shape[1]):
+                    for column in range(width):
                         square += ((queries[query, column] - points[position, column]) * unit) ** 2
                     if not square > lists.squares[query, k - 1]:
                         insert(lists.places, lists.squares, query, rows[position], square)
                 top -= 1
+
+
+@vector_kernel
+def _square_to_box(boxes: Array, index: int, queries: Matrix, query: int, unit: float) -> float:
+    square, box = 0.0, np.uint64(index)
+    for column in range(queries.shape[1]):
+        value = queries[query, column]
+        nearest = min(max(value, boxes[box, column, 0]), boxes[box, column, 1])
+        square += ((value - nearest) * unit) ** 2
+    return square
