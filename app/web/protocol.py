@@ -52,6 +52,15 @@ class HttpProtocol(HttpToolsProtocol):
         if self._pending_bytes > MOST_HEADER_BYTES and not self.transport.is_closing():
             self.send_400_response(f"The URL and headers are over {MOST_HEADER_BYTES:,} bytes.")
 
+    def eof_received(self) -> bool:  # type: ignore[override]
+        """A client may stop sending after a whole request, as `nc` does, and await the answer."""
+        cycle = self.cycle
+        if cycle and not cycle.more_body and not cycle.response_started:
+            cycle.keep_alive = False
+        else:
+            self.transport.close()
+        return True
+
     def on_body(self, body: bytes) -> None:
         self._pending_bytes = 0
         super().on_body(body)
