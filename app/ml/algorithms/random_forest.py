@@ -74,10 +74,8 @@ class RandomForest(Estimator[RandomForestParams]):
             count, seed = _bootstrap(usable, training.weights, seed, rows, weights)
             return grower.grow(rows[:count], training.targets, weights, seed=seed)
 
-        trees = []
-        for tree in parallel(
-            grow, run.random(_TREE_STREAM).integers(2**62, size=params.trees).tolist()
-        ):
+        trees, seeds = [], run.random(_TREE_STREAM).integers(2**62, size=params.trees)
+        for tree in parallel(grow, seeds.tolist()):
             trees.append(tree)
             run.report(len(trees) / params.trees)
         forest = Ensemble.of(training, trees, np.zeros(training.outputs), 1 / params.trees)
