@@ -29,6 +29,11 @@ def mapping_of(array: Array) -> mmap.mmap | None:
     return owner if isinstance(owner, mmap.mmap) else None
 
 
+def is_cut_short(array: Array) -> bool:
+    """Whether its file has shrunk since it was mapped. To read it then would kill the process."""
+    return (mapping := mapping_of(array)) is not None and mapping.size() < len(mapping)
+
+
 def release(*arrays: Array) -> None:
     """Those that are mapped leave this process's memory, until they are read again."""
     for array in arrays:

@@ -16,7 +16,7 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter
 
 from app.arrays import Array
 from app.errors import Damaged
-from app.ml.spill import BytesFile, mapping_of, release
+from app.ml.spill import BytesFile, is_cut_short, mapping_of, release
 
 FORMAT_VERSION = 1
 # A shorter model or array is not worth the open file that a mapping takes.
@@ -27,6 +27,7 @@ Bytes: TypeAlias = bytes | Array
 
 # The lengths of a zip member's name and extra field, which lie between this and its content.
 _LOCAL_HEADER = struct.Struct("<26xHH")
+_DAMAGED = "The stored model is damaged. Restore it or train it again."
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +80,7 @@ class Archive:
 
     def _named(self, array: Array) -> dict[str, Any]:
         name = f"array_{len(self._arrays)}"
-        self._arrays[name] = array
+        self._arrays[name] = readable(array)
         return {"$array": name}
 
 
@@ -121,6 +122,13 @@ def load(kind: type[T], content: Bytes) -> T:
     return value
 
 
+def readable(array: Array) -> Array:
+    """For one that was left on disk, where it may have come to harm since."""
+    if is_cut_short(array):
+        raise Damaged(_DAMAGED)
+    return array
+
+
 def intact(content: Bytes) -> bytes:
     """For bytes that are passed on without being loaded."""
     with _opened(content) as archive:
@@ -138,7 +146,7 @@ def _opened(content: Bytes) -> Iterator[zipfile.ZipFile]:
         raise
     except Exception as error:
         # Damaged bytes can fail in any of the ways that zip, NumPy and JSON have.
-        raise Damaged("The stored model is damaged. Restore it or train it again.") from error
+        raise Damaged(_DAMAGED) from error
 
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> Array:

@@ -1,3 +1,4 @@
+import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -6,11 +7,17 @@ import pytest
 
 from app.arrays import Array
 from app.errors import Damaged
+from app.ml.algorithms.collaborative_filtering import (
+    CollaborativeFiltering,
+    CollaborativeFilteringParams,
+)
 from app.ml.online.blueprint import Blueprint
 from app.ml.online.settings import LiveSettings
 from app.ml.room import Room
+from app.ml.run import Run
 from app.ml.spill import concatenated, mapped, mapping_of, pieces
 from app.ml.stored import LEAST_MAPPED_BYTES, Archive, Stored, dump, load
+from tests.support.ratings import as_data, taste_groups
 
 LONG = 2 * LEAST_MAPPED_BYTES // 8
 
@@ -74,3 +81,15 @@ def test_damage_is_found_in_an_array_that_stays_on_disk(events, tmp_path):
         file.write(b"flipped")
     with pytest.raises(Damaged):
         load(Log, content)
+
+
+def test_a_model_whose_file_is_cut_short_while_in_use_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("app.ml.stored.LEAST_MAPPED_BYTES", 1024)
+    params = CollaborativeFilteringParams(factors=2, l2=1, max_iterations=1, rank_by="rating")
+    fitted = CollaborativeFiltering.fit(as_data(taste_groups()), params, Run())
+    model = load(CollaborativeFiltering, stored_in(tmp_path / "model", fitted))
+    assert model.taste_at(80).items.tolist() == fitted.taste_at(80).items.tolist()
+    os.truncate(tmp_path / "model", 100)
+    for use in (lambda: model.taste_at(80), lambda: dump(model)):
+        with pytest.raises(Damaged):
+            use()

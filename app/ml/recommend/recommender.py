@@ -15,6 +15,7 @@ from app.ml.recommend.fitting import Factors, pair_products
 from app.ml.recommend.ranking import LIST_LENGTH, codes_of, liked_pairs, ranking_metrics
 from app.ml.recommend.ratings import Ratings
 from app.ml.spill import release
+from app.ml.stored import readable
 from app.tables.table import Column, Label
 
 # The sorted copies of the ratings that a fit holds at once, where it has room for them.
@@ -105,7 +106,7 @@ class Recommender(Estimator[P]):
 
     def taste_at(self, user: int) -> Taste:
         own = slice(self.starts[user], self.starts[user + 1])
-        items, values = self.items[own], self.values[own]
+        items, values = readable(self.items)[own], readable(self.values)[own]
         vectors = (self.rating_users[user], self.interest_users[user])
         taste = Taste(items.astype(np.int64), values.copy(), *vectors)
         release(items, values)
