@@ -232,7 +232,7 @@ class InRanges:
 
 
 @pytest.mark.parametrize(
-    "ids, levels",
+    ("ids", "levels"),
     [
         # Only the later rows show that these are keys, whose case tells them apart.
         (["abcd", "ABCD"] * 8 + [f"aB{at:02}" for at in range(16)], 18),
