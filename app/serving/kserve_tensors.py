@@ -14,6 +14,7 @@ from pydantic import BaseModel, Field
 from app.arrays import Array
 from app.errors import InvalidInput, TooLarge
 from app.storage.encoding import to_json
+from app.tables.json_text import load_json
 
 JSON_LENGTH_HEADER = "inference-header-content-length"
 
@@ -84,7 +85,7 @@ def decode(content: bytes, headers: Mapping[str, str]) -> tuple[InferenceRequest
     length = headers.get(JSON_LENGTH_HEADER, str(len(content)))
     if not (length.isdecimal() and len(length) < 20 and int(length) <= len(content)):
         raise InvalidInput("Set Inference-Header-Content-Length to the size of the JSON part.")
-    inference = InferenceRequest.model_validate_json(content[: int(length)])
+    inference = InferenceRequest.model_validate(load_json(content[: int(length)]))
     binary = io.BytesIO(content)
     binary.seek(int(length))
     tensors = {}

@@ -15,6 +15,7 @@ from app.models.references import Reference
 from app.serving.cache import model_cache
 from app.serving.predict import answer_rows
 from app.serving.protocols import UnevenColumns, rows_of_columns, sized, status_of
+from app.tables.json_text import load_json
 from app.tables.rows import Titled
 from app.tables.table import Label
 from app.web.examples import HOUSE
@@ -109,7 +110,7 @@ def _as_rows(listed: list[Any]) -> list[Any]:
 
 
 def _rows(content: bytes) -> Sequence[Any]:
-    return _Invocation.model_validate_json(content).rows()
+    return _Invocation.model_validate(load_json(content)).rows()
 
 
 def _refusal(problem: dict[str, Any]) -> Response:

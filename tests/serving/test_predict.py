@@ -93,3 +93,34 @@ def test_an_unknown_query_option_is_refused_by_name(api, path, option, hint):
     detail = refusal(api.post(path, params={option: "1"}, json={"rows": [ROW]}))
     assert f'"{option}"' in detail
     assert hint in detail
+
+
+@pytest.fixture(scope="module")
+def of_text_and_vectors(api):
+    rows = [{"note": f"word {at % 3} more", "pixels": [at, 1 - at], "y": at} for at in range(40)]
+    return api.train(api.upload(rows, types="note:text"), target="y")["name"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "is_answered"),
+    [
+        (f'"note": [{2**70}], "pixels": [1, {2**70}]', True),
+        (f'"note": "word", "pixels": [1, {10**400}]', False),
+        (f'"note": {"[" * 300}{"]" * 300}, "pixels": [1, 2]', False),
+    ],
+    ids=["long", "endless", "deep"],
+)
+def test_every_protocol_takes_outsize_values_alike(api, of_text_and_vectors, cells, is_answered):
+    note, pixels = (each.split(": ", 1)[1] for each in cells.split(', "'))
+    inputs = (
+        f'{{"name": "note", "shape": [1], "datatype": "BYTES", "data": [{{"a": {note}}}]}}, '
+        f'{{"name": "pixels", "shape": [1, 2], "datatype": "FP64", "data": {pixels}}}'
+    )
+    for path, body in {
+        "/v1/models/{}/predict": f'{{"rows": [{{{cells}}}]}}',
+        "/v1/models/{}/invocations": f'{{"inputs": [{{{cells}}}]}}',
+        "/v2/models/{}/infer": f'{{"inputs": [{inputs}]}}',
+    }.items():
+        headers = {"Content-Type": "application/json"}
+        response = api.post(path.format(of_text_and_vectors), content=body, headers=headers)
+        assert response.is_success if is_answered else response.is_client_error, response.text

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 import orjson
 
-from app.errors import InvalidInput, TooLarge, quoted
+from app.errors import InvalidInput, quoted
 from app.tables.formats import scans
 from app.tables.formats.flat_lines import read_flat_lines
 from app.tables.formats.grid import raw_of_grid
-from app.tables.limits import MOST_NESTING, check_density, check_growth, check_held, check_shape
+from app.tables.json_text import load_json
+from app.tables.limits import check_density, check_growth, check_held, check_shape
 from app.tables.raw import Cells, Coded, Raw, cells_of
 from app.tables.request import Request, Source, bytes_of, content_of, size_of
 from app.tables.rows import as_objects, flattened
@@ -24,8 +25,6 @@ from app.tables.vectors import is_sparse_cell
 
 # In one document, a comma would have to stand between these brackets.
 _SECOND_DOCUMENT = re.compile(rb"[}\]][ \t]*[\r\n]\s*[{\[]")
-# Python writes these, though JSON lacks them. The first branch steps over strings.
-_NOT_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN|-?Infinity')
 _END_OF_OBJECT = re.compile(rb"(?<=\n)}(?=\s*{)")
 _OBJECT_ON_A_LINE = re.compile(rb"{[^\r\n]")
 _HEAD = 2**20
@@ -45,9 +44,9 @@ def read_json(source: Source, request: Request) -> Raw | Survey:
     check_held(size_of(source), _GROWTH)
     text = bytes_of(source).strip()
     if is_lines and text.startswith(b"{"):  # objects of several lines each, as jq prints them
-        document = _load(b"[%b]" % _END_OF_OBJECT.sub(b"},", text))
+        document = load_json(b"[%b]" % _END_OF_OBJECT.sub(b"},", text))
     else:
-        document = _load_lines(text) if is_lines else _load(text)
+        document = _load_lines(text) if is_lines else load_json(text)
     raw = (
         _raw_of_object(document, request) if isinstance(document, dict) else _raw(document, request)
     )
@@ -112,28 +111,11 @@ def _objects(text: bytes, lines_before: int) -> list[Any]:
     return rows
 
 
-def _load(text: bytes, lines_before: int = 0) -> Any:
-    try:
-        return orjson.loads(text)
-    except orjson.JSONDecodeError as error:
-        if (strict := _NOT_FINITE.sub(lambda token: token[1] or b"null", text)) != text:
-            return _load(strict, lines_before)
-        if "depth" in error.msg:
-            raise TooLarge(f"The JSON nests more than {MOST_NESTING} deep. Flatten it.") from None
-        if b"\n" not in text and text[: error.pos + 1].endswith(b"}{"):
-            raise InvalidInput(
-                "The JSON objects have no line breaks between them. "
-                "`curl -d @file` strips them: use `--data-binary @file`."
-            ) from None
-        where = f"Line {lines_before + error.lineno}, character {error.colno}"
-        raise InvalidInput(f"{where} is not valid JSON: {error.msg}. Correct it.") from None
-
-
 def _load_lines(text: bytes, lines_before: int = 0) -> list[Any]:
     with suppress(orjson.JSONDecodeError):
         return list(map(orjson.loads, text.splitlines()))
     lines = enumerate(text.splitlines(), lines_before)
-    return [_load(line, before) for before, line in lines if line.strip()]
+    return [load_json(line, before) for before, line in lines if line.strip()]
 
 
 def _raw_of_object(document: dict[str, Any], request: Request) -> Raw:
