@@ -36,14 +36,24 @@ class NumberedLevels:
     def __init__(self, levels: list[Label]) -> None:
         # Larger whole numbers would be rounded.
         exact = [at if type(at) in (int, float) and abs(at) < 2**53 else np.nan for at in levels]  # type: ignore[arg-type]
-        numbers = np.array([*exact, np.nan])
-        self._order = np.argsort(numbers)
-        self._ranked = numbers[self._order]
+        self._numbers = np.array([*exact, np.nan])
+        self._order = np.argsort(self._numbers)
+        self._ranked = self._numbers[self._order]
+        # A binary search takes ten times as long, so it is kept for those that share a remainder.
+        self._by_remainder = np.zeros(2 * len(self._numbers) + 1, np.int32)
+        self._by_remainder[self._remainders(self._numbers)] = np.arange(len(self._numbers))
 
     def codes(self, numbers: Vector) -> Vector:
         """NaN for those that are not among them."""
-        places = np.searchsorted(self._ranked, numbers)
-        return np.where(self._ranked[places] == numbers, self._order[places], np.nan)
+        guesses = self._by_remainder[self._remainders(numbers)]
+        codes, wrong = guesses.astype(np.float64), self._numbers[guesses] != numbers
+        places = np.searchsorted(self._ranked, others := numbers[wrong])
+        codes[wrong] = np.where(self._ranked[places] == others, self._order[places], np.nan)
+        return codes
+
+    def _remainders(self, numbers: Vector) -> Integers:
+        with np.errstate(invalid="ignore"):
+            return numbers.astype(np.int64) % len(self._by_remainder)
 
 
 class Column(BaseModel):
