@@ -3,15 +3,17 @@
 import asyncio
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 
+from app.errors import NotFound, Unavailable
 from app.ml.model import FittedModel, load_model
-from app.ml.stored import Bytes
+from app.ml.stored import LEAST_MAPPED_BYTES, Bytes
 from app.models.readers import refuse_reader
-from app.models.references import Version, resolve
+from app.models.references import Version, by_id, resolve
 from app.models.service import read_content
 from app.serving.passes import SharedPasses
 from app.storage.store import Store
@@ -22,6 +24,7 @@ _Opener = Callable[[Version, Bytes], Any]
 
 # Names and labels take more room as Python objects than as stored bytes.
 _BYTES_PER_MODEL = 50_000
+_LOOK_SECONDS = 1
 
 
 class ModelCache:
@@ -54,16 +57,28 @@ class ModelCache:
 
     async def _admit(self, version: Version, open_model: _Opener) -> Any:
         try:
-            model, _ = self._held[version.id] = await run_in_threadpool(
+            model, size = self._held[version.id] = await run_in_threadpool(
                 self._load, version, open_model
             )
         finally:
             del self._loading[version.id]
-        excess = sum(size for _, size in self._held.values())
+        if size >= LEAST_MAPPED_BYTES:
+            self._drop_once_deleted(version)
+        excess = sum(each for _, each in self._held.values())
         excess -= self._store.settings.model_cache_bytes
         while excess > 0 and len(self._held) > 1:
             excess -= self._held.popitem(last=False)[1][1]
         return model
+
+    def _drop_once_deleted(self, version: Version) -> None:
+        """A mapped file keeps its disk for as long as its model is held."""
+        if version.id in self._held:
+            asyncio.get_running_loop().call_later(_LOOK_SECONDS, self._drop_once_deleted, version)
+            try:
+                with suppress(Unavailable):
+                    by_id(self._store.database.raw(), version.id)
+            except NotFound:
+                del self._held[version.id]
 
     def _load(self, version: Version, open_model: _Opener) -> tuple[Any, int]:
         content = read_content(self._store, version)
