@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.support.commands import PROJECT, Commands, until
+from tests.support.commands import PROJECT, Commands
 from tests.support.service import frame, fresh_name, ok
 from tests.support.tables import ENDLESS
+from tests.support.waiting import until
 
 HOUSES = PROJECT / "examples" / "houses.csv"
 

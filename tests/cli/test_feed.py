@@ -13,8 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from app.cli.batches import Batches
-from tests.support.commands import Commands, until
+from tests.support.commands import Commands
 from tests.support.service import Service, fresh_name, ok
+from tests.support.waiting import until
 
 ROWS = 300
 TABLE = "x,y\n" + "".join(f"{row % 17},{row % 17 * 2 + row % 5}\n" for row in range(ROWS))

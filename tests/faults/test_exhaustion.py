@@ -17,9 +17,10 @@ from app.serving import cache
 from app.settings import MEGABYTE, Settings
 from tests.support import readers
 from tests.support.faults import LARGE_MODEL, is_gone, large_table, query
-from tests.support.live import Live, offers, until
+from tests.support.live import Live, offers
 from tests.support.service import ok, refusal
 from tests.support.traffic import Traffic
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.own_storage
 

@@ -11,9 +11,9 @@ import psutil
 import pytest
 
 from tests.support.faults import LARGE_MODEL, is_gone, loose_files
-from tests.support.live import until
 from tests.support.service import fresh_name, ok, refusal
 from tests.support.traffic import Traffic
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.own_storage
 

@@ -7,10 +7,11 @@ from functools import partial
 import pytest
 
 from tests.support.faults import LARGE_MODEL, large_table, loose_files, query
-from tests.support.live import Live, offers, until
+from tests.support.live import Live, offers
 from tests.support.service import fresh_name, ok
 from tests.support.tables import houses
 from tests.support.traffic import Traffic
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.own_storage
 

@@ -10,9 +10,9 @@ import pytest
 
 from app.ml.registry import ALGORITHMS
 from tests.support.faults import Rigged, query
-from tests.support.live import until
 from tests.support.service import ok
 from tests.support.stored import FIXTURES, check_answers, unpack
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.own_storage
 

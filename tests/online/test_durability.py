@@ -10,8 +10,9 @@ import httpx
 import numpy as np
 import pytest
 
-from tests.support.live import Live, Stream, offers, until
+from tests.support.live import Live, Stream, offers
 from tests.support.service import Api, Service, frame, ok, refusal
+from tests.support.waiting import until
 
 
 def test_every_acknowledged_event_counts_once_across_kills(tmp_path):

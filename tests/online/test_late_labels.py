@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from tests.support.live import Live, offers, until
+from tests.support.live import Live, offers
 from tests.support.service import ok, refusal
+from tests.support.waiting import until
 
 
 @pytest.fixture(scope="module")

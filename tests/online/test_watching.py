@@ -7,8 +7,9 @@ from app.ml.online.scoring import Scorer
 from app.ml.online.sheet import Sheet
 from app.tables.options import ReadOptions
 from app.tables.read import read_table
-from tests.support.live import Live, Stream, offers, until
+from tests.support.live import Live, Stream, offers
 from tests.support.service import frame, ok, refusal
+from tests.support.waiting import until
 
 
 def flipped(rows):

@@ -10,8 +10,8 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support.commands import until
 from tests.support.service import Service, ok, refusal
+from tests.support.waiting import until
 
 SECRET = "hunter2"
 PREDICT = "/v1/models/{model}/predict"

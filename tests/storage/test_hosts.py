@@ -17,11 +17,11 @@ import pytest
 
 from app.settings import Settings
 from app.storage.store import Store
-from tests.support.commands import until
 from tests.support.live import Live, Stream, offers
 from tests.support.servers import PASSWORD, Postgres, kill
 from tests.support.service import Api, Service, fresh_name, ok, refusal
 from tests.support.tables import ENDLESS, houses
+from tests.support.waiting import until
 
 ROWS = [{"area": 900, "age": 5, "district": "harbour", "sold": "no"}]
 

@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 PROJECT = Path(__file__).parents[2]
@@ -35,11 +34,3 @@ class Commands:
 
     def json(self, *arguments, **options):
         return json.loads(self.run(*arguments, "--json", **options)[0])
-
-
-def until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "it did not happen"
-        time.sleep(0.02)
-    return found

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from tests.support.live import until
 from tests.support.service import Service, frame, fresh_name, ok
+from tests.support.waiting import until
 
 _INJECTION = Path(__file__).parents[1] / "faults" / "injection"
 

@@ -1,7 +1,5 @@
 """Live models for tests: over HTTP, and in process for long streams."""
 
-import time
-
 import numpy as np
 import pandas as pd
 
@@ -93,11 +91,3 @@ class Stream:
 
     def status(self):
         return self.state.read(self.model.status)
-
-
-def until(condition, seconds=60):
-    """Wait for something that the service does in its own time."""
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)

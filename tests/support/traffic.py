@@ -12,9 +12,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 
-from tests.support.live import Live, offers, until
+from tests.support.live import Live, offers
 from tests.support.service import Api, fresh_name, ok
 from tests.support.tables import houses
+from tests.support.waiting import until
 
 STREAMS = ("uploads", "jobs", "predictions", "learning", "late_labels")
 _KEPT = 2

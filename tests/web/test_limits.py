@@ -18,10 +18,10 @@ from app.web.limits import (
     MOST_ROWS_ANSWERED,
     MOST_TENSOR_VALUES,
 )
-from tests.support.commands import until
 from tests.support.keys import holder
 from tests.support.live import Live
 from tests.support.service import Service, fresh_name, ok, refusal
+from tests.support.waiting import until
 
 MEGABYTE = 2**20
 BODY_BYTES = 40 * MEGABYTE
