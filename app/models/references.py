@@ -73,6 +73,10 @@ def by_id(connection: Reader, version_id: str) -> Version:
     raise NotFound("That model version has been deleted. Choose another.")
 
 
+def exists(connection: Reader, version: Version) -> bool:
+    return bool(connection.execute("SELECT 1 FROM versions WHERE id = ?", (version.id,)).fetchall())
+
+
 def _not_found(connection: Reader, name: str, tag: str) -> NotFound:
     every = connection.execute("SELECT name FROM models ORDER BY position")
     names = [found for (found,) in every if caller.get().sees_model(found)]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, Connection, delete, func, select, update
 
 from app.errors import Damaged, NotFound
-from app.models.references import Version
+from app.models.references import Version, exists
 from app.models.service import stage
 from app.online.tables import journal
 from app.storage.database import Reader, Writer
@@ -36,10 +36,6 @@ def start(connection: Writer, version: Version, whole: bytes) -> None:
 def append(connection: Writer, version: Version, content: bytes) -> None:
     connection.execute(_INSERT, (version.id, version.sequence + 1, False, content))
     connection.execute("UPDATE versions SET sequence = sequence + 1 WHERE id = ?", (version.id,))
-
-
-def exists(connection: Reader, version: Version) -> bool:
-    return bool(connection.execute("SELECT 1 FROM versions WHERE id = ?", (version.id,)).fetchall())
 
 
 def since(store: Store, version: Version, known: int) -> list[Entry]:

@@ -15,7 +15,7 @@ from app.ml.online.scoring import Scorer
 from app.ml.online.state import Delta, State
 from app.ml.stored import load
 from app.models.readers import refuse_reader
-from app.models.references import Version
+from app.models.references import Version, exists
 from app.models.service import document_of, read_content
 from app.online import entries
 from app.settings import MEGABYTE
@@ -113,9 +113,9 @@ class Replicas:
         """Let go of deleted versions, and of the least used while all are too large."""
         room = self._store.settings.model_cache_bytes
         for place, replica in enumerate(reversed(self.all())):
-            exists = entries.exists(self._store.database.raw(), replica.version)
-            room -= replica.size if exists else 0
-            if not exists or (room < 0 and place > 0):
+            is_stored = exists(self._store.database.raw(), replica.version)
+            room -= replica.size if is_stored else 0
+            if not is_stored or (room < 0 and place > 0):
                 with self._lock:
                     self._held.pop(replica.version.id, None)
 

@@ -9,11 +9,11 @@ from typing import Any, TypeVar, cast
 from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 
-from app.errors import NotFound, Unavailable
+from app.errors import Unavailable
 from app.ml.model import FittedModel, load_model
 from app.ml.stored import LEAST_MAPPED_BYTES, Bytes
 from app.models.readers import refuse_reader
-from app.models.references import Version, by_id, resolve
+from app.models.references import Version, exists, resolve
 from app.models.service import read_content
 from app.serving.passes import SharedPasses
 from app.storage.store import Store
@@ -74,11 +74,9 @@ class ModelCache:
         """A mapped file keeps its disk for as long as its model is held."""
         if version.id in self._held:
             asyncio.get_running_loop().call_later(_LOOK_SECONDS, self._drop_once_deleted, version)
-            try:
-                with suppress(Unavailable):
-                    by_id(self._store.database.raw(), version.id)
-            except NotFound:
-                del self._held[version.id]
+            with suppress(Unavailable):
+                if not exists(self._store.database.raw(), version):
+                    del self._held[version.id]
 
     def _load(self, version: Version, open_model: _Opener) -> tuple[Any, int]:
         content = read_content(self._store, version)
