@@ -96,10 +96,6 @@ class _Releasing:
         release(self.array)
 
 
-def dump(value: Stored) -> bytes:
-    return Archive(value).content()
-
-
 def load(kind: type[T], content: Bytes) -> T:
     with _opened(content) as archive:
 

@@ -20,7 +20,7 @@ from app.ml.online.settings import LiveSettings
 from app.ml.online.sheet import Sheet
 from app.ml.recommend.recommender import Recommender
 from app.ml.run import Run
-from app.ml.stored import Stored, dump
+from app.ml.stored import Stored
 from app.ml.training.problem import Problem
 from app.ml.training.recipe import Recipe
 from app.ocr.answers import answer, read
@@ -29,6 +29,7 @@ from benchmarks.photographs import close_ups
 from tests.ml.test_conformance import CASES, fit, problem_for, source_of, table_for
 from tests.support.live import records
 from tests.support.readers import FONT, number
+from tests.support.saving import dump
 
 # Of overflow, which a service only logs.
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -15,9 +15,10 @@ from app.exports.bundle import Bundle
 from app.ml.model import load_model
 from app.ml.online.blueprint import Blueprint
 from app.ml.online.state import Delta
-from app.ml.stored import dump, load
+from app.ml.stored import load
 from tests.support.images import zipped
 from tests.support.live import Live, offers
+from tests.support.saving import dump
 from tests.support.service import fresh_name, ok, refusal
 from tests.support.tables import houses
 

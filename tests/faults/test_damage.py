@@ -7,9 +7,10 @@ import pytest
 
 from app.arrays import Array
 from app.errors import Damaged
-from app.ml.stored import Stored, dump, load
+from app.ml.stored import Stored, load
 from tests.support.faults import LARGE_MODEL, query
 from tests.support.live import Live, offers
+from tests.support.saving import dump
 from tests.support.service import ok, refusal
 from tests.support.tables import houses
 from tests.support.traffic import Traffic

@@ -12,7 +12,6 @@ from app.ml.model import load_model
 from app.ml.prepare.data import prepared_data
 from app.ml.registry import ALGORITHMS
 from app.ml.run import Run
-from app.ml.stored import dump
 from app.ml.training.examples import Source
 from app.ml.training.problem import Problem
 from app.ml.training.recipe import Recipe
@@ -20,6 +19,7 @@ from app.storage.encoding import to_json
 from app.tables.options import ReadOptions
 from app.tables.read import read_table
 from tests.support.executors import forgetful
+from tests.support.saving import dump
 from tests.support.service import fresh_name, ok, refusal
 
 CASES = [(name, task) for name, each in ALGORITHMS.items() for task in each.params.tasks]

@@ -16,8 +16,9 @@ from app.ml.online.settings import LiveSettings
 from app.ml.room import Room
 from app.ml.run import Run
 from app.ml.spill import concatenated, mapped, mapping_of, pieces
-from app.ml.stored import LEAST_MAPPED_BYTES, Archive, Stored, dump, load
+from app.ml.stored import LEAST_MAPPED_BYTES, Archive, Stored, load
 from tests.support.ratings import as_data, taste_groups
+from tests.support.saving import dump
 
 LONG = 2 * LEAST_MAPPED_BYTES // 8
 

@@ -11,13 +11,14 @@ from app.ml.examples import Examples, Reading
 from app.ml.prepare.plan import Plan, fit_plan
 from app.ml.prepare.settings import PrepareSettings
 from app.ml.run import Run
-from app.ml.stored import dump, load
+from app.ml.stored import load
 from app.ml.views import View
 from app.tables.combine import table_of
 from app.tables.options import ReadOptions
 from app.tables.read import read_table
 from app.tables.rows import from_rows
 from app.tables.table import Column
+from tests.support.saving import dump
 
 
 def table_with(types=None, **columns):

@@ -17,7 +17,6 @@ from app.jobs.kinds.ocr_files import album_of, pinned_files
 from app.ml.ocr.reader import Reader
 from app.ml.ocr.training import DEFAULT_ALPHABET, Material, train
 from app.ml.run import Run
-from app.ml.stored import dump
 from app.models import service as models
 from app.models.readers import READER
 from app.models.references import ModelName
@@ -93,7 +92,7 @@ class OcrRequest(JobRequest):
             labelled=list(self._labelled_words(inputs, run)),
         )
         reader = train(material, self._seconds_left(started, run), run, self.rounds)
-        summary, content = reader.summary(), models.stage(inputs.store, dump(reader))
+        summary, content = reader.summary(), models.stage_model(inputs.store, reader)
         document = self._document(reader, summary, inputs) | {"notes": run.notes}
 
         def commit(connection: Connection) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from sklearn.svm import SVC
 from app.errors import InvalidInput
 from app.ml.algorithms.svm import Svm, SvmParams
 from app.ml.run import Run
-from app.ml.stored import dump, load
+from app.ml.stored import load
 from app.ml.svm.similarity import Similarity
 from tests.support.labelled import (
     accuracy,
@@ -27,6 +27,7 @@ from tests.support.labelled import (
     sms_messages,
     standard_split,
 )
+from tests.support.saving import dump
 from tests.support.service import frame, ok, refusal
 
 AS_PUBLISHED = {"prepare": {"scale": "none"}, "validation": {"method": "none"}}

@@ -12,9 +12,9 @@ from app.ml.ocr.chance import Chance
 from app.ml.ocr.labelled import labelled_samples
 from app.ml.ocr.training import Material, train
 from app.ml.run import Run
-from app.ml.stored import dump
 from benchmarks.photographs import close_ups
 from tests.support.readers import FONT, number
+from tests.support.saving import dump
 
 
 @pytest.fixture(scope="module")

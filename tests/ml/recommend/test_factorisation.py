@@ -14,9 +14,9 @@ from app.ml.algorithms.collaborative_filtering import (
 from app.ml.recommend.factorisation import BACKGROUND, InterestFactorisation, RatingFactorisation
 from app.ml.recommend.ratings import Ratings
 from app.ml.run import Run
-from app.ml.stored import dump
 from tests.support.executors import forgetful
 from tests.support.ratings import as_data, clicks, taste_groups
+from tests.support.saving import dump
 
 L2, BIAS_L2, FACTORS = 1.5, 0.7, 3
 
