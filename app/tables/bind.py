@@ -2,13 +2,11 @@
 
 from collections.abc import Collection, Iterable
 
-import numpy as np
-
 from app.errors import InvalidInput, did_you_mean, quoted
 from app.tables.combine import place
 from app.tables.convert import convert
 from app.tables.raw import Cells, Origin, name_key
-from app.tables.table import Column, Label, Schema, Table
+from app.tables.table import Column, Label, Table
 
 
 def matching_names(wanted: Iterable[str], given: Collection[str]) -> dict[str, str]:
@@ -29,10 +27,6 @@ def _absent(absent: list[str], spare: list[str]) -> InvalidInput:
             detail += f' They have "{name[:60]}". {hint}'
             break
     return InvalidInput(f"{detail} Send each column by name, with null where a value is missing.")
-
-
-def empty_table(schema: Schema, rows: int) -> Table:
-    return Table(schema, rows, np.empty((len(schema.slots), rows)), schema.slots)
 
 
 def fill(table: Table, column: Column, cells: Cells, origin: Origin) -> None:

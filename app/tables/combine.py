@@ -30,6 +30,10 @@ def assemble(
     return table
 
 
+def empty_table(schema: Schema, rows: int) -> Table:
+    return Table(schema, rows, np.empty((len(schema.slots), rows)), schema.slots)
+
+
 def place(table: Table, column: Column, values: Any) -> None:
     """Set a column of a table that is still being built."""
     if column.type == "text":
@@ -53,7 +57,7 @@ def stacked(blocks: Sequence[Table]) -> Table:
     if len(blocks) == 1:
         return blocks[0]
     schema, rows, start = blocks[0].schema, sum(block.rows for block in blocks), 0
-    table = Table(schema, rows, np.empty((len(schema.slots), rows)), schema.slots)
+    table = empty_table(schema, rows)
     for block in blocks:
         slots = ... if block.slots is table.slots else [block.slots[name] for name in table.slots]
         table.cells[:, start : start + block.rows] = block.cells[slots]

@@ -8,8 +8,8 @@ import numpy as np
 
 from app.arrays import Vector
 from app.errors import InvalidInput
-from app.tables.bind import empty_table, fill, matching_names
-from app.tables.combine import place, with_columns
+from app.tables.bind import fill, matching_names
+from app.tables.combine import empty_table, place, with_columns
 from app.tables.convert import convert, label_of
 from app.tables.dates import moment_text
 from app.tables.levels import category

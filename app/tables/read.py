@@ -10,9 +10,9 @@ import numpy as np
 
 from app.arrays import dense
 from app.errors import InvalidInput
-from app.tables.bind import empty_table, fill, matching_names
+from app.tables.bind import fill, matching_names
 from app.tables.blocks import Blocks
-from app.tables.combine import assemble, stacked
+from app.tables.combine import assemble, empty_table, stacked
 from app.tables.conventions import settle, sign_notes, with_decimal
 from app.tables.convert import convert
 from app.tables.decide import decide

@@ -11,7 +11,8 @@ import numpy as np
 
 from app.arrays import Design, Matrix
 from app.errors import InvalidInput, TooLarge
-from app.tables.bind import empty_table, fill, matching_names
+from app.tables.bind import fill, matching_names
+from app.tables.combine import empty_table
 from app.tables.convert import Markers
 from app.tables.dates import moment_text
 from app.tables.limits import MOST_NESTING

@@ -9,7 +9,8 @@ import numpy as np
 
 from app.arrays import Mask
 from app.errors import InvalidInput
-from app.tables.bind import empty_table, fill
+from app.tables.bind import fill
+from app.tables.combine import empty_table
 from app.tables.convert import Markers
 from app.tables.limits import check_growth, check_shape
 from app.tables.numbers import LARGEST_EXACT_INTEGER
